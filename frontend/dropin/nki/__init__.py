@@ -1,0 +1,8 @@
+"""The vendor's name for `nki_frontend`."""
+
+import nki_frontend
+from nki_frontend import *  # noqa: F403
+
+from . import compiler, isa, language  # noqa: F401
+
+__all__ = nki_frontend.__all__

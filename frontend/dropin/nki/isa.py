@@ -1,0 +1,7 @@
+"""The vendor's name for `nki_frontend.api.isa`."""
+
+import sys
+
+from nki_frontend.api import isa
+
+sys.modules[__name__] = isa

@@ -1,0 +1,24 @@
+"""The kernel API, and the programs that it makes. `import nki` gives the same names."""
+
+from nki_dialect import Finding, KernelError, Note
+from nki_frontend.activation import activate
+from nki_frontend.api import compiler, isa, language
+from nki_frontend.kernel import Kernel, jit, simulate
+from nki_frontend.program import MemoryUse, Program
+from nki_frontend.tensors import TensorSpec
+
+__all__ = [
+    "Finding",
+    "Kernel",
+    "KernelError",
+    "MemoryUse",
+    "Note",
+    "Program",
+    "TensorSpec",
+    "activate",
+    "compiler",
+    "isa",
+    "jit",
+    "language",
+    "simulate",
+]

@@ -1,0 +1,1 @@
+"""What a kernel calls. Each module is also importable as `nki.<name>`."""

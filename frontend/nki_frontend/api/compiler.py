@@ -1,0 +1,75 @@
+"""`nki.compiler`: scopes and directives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from typing import TypeAlias
+
+import numpy as np
+
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.ops.control import ScopeKind
+from nki_dialect.tracer import scopes
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.scalars import NkiScalar
+from nki_dialect.tracer.sites import error_here
+from nki_frontend.api.directives import (
+    auto_pipeline,
+    lexical_scope,
+    multi_buffer,
+    no_reorder,
+    pipeline_stage,
+)
+
+__all__ = [
+    "allocation_scope",
+    "auto_pipeline",
+    "if_scope",
+    "lexical_scope",
+    "multi_buffer",
+    "no_reorder",
+    "pipeline_stage",
+    "region_scope",
+    "stage_scope",
+    "while_scope",
+]
+
+Condition: TypeAlias = bool | NkiScalar
+
+region_scope = no_reorder
+
+
+def allocation_scope() -> AbstractContextManager[None]:
+    """A block whose tiles end with it. Using one afterwards is an error."""
+    return scopes.scope(ScopeKind.ALLOCATION)
+
+
+def stage_scope() -> AbstractContextManager[None]:
+    """A block that holds the `pipeline_stage` blocks of a loop's body."""
+    return scopes.scope(ScopeKind.STAGES)
+
+
+@contextmanager
+def if_scope(predicates: Condition | Sequence[Condition]) -> Iterator[None]:
+    """A block that runs only if all the predicates hold, but is always traced.
+
+    A predicate is a `bool`, such as a comparison of loop indices, or an `NkiScalar`.
+    """
+    given = list(predicates) if isinstance(predicates, list | tuple) else [predicates]
+    truths = [bool(p) for p in given if isinstance(p, int | np.bool_)]
+    scalars = [p for p in given if isinstance(p, NkiScalar)]
+    if len(truths) + len(scalars) < len(given):
+        message = f"if_scope: a predicate must be a bool or an NkiScalar, found {predicates!r}"
+        raise error_here(message, kind=KernelTypeError)
+    with ExitStack() as blocks:
+        if truths or not scalars:
+            blocks.enter_context(scopes.predicated(truths))
+        if scalars:
+            blocks.enter_context(scopes.branch(active().arrive(0), scalars))
+        yield
+
+
+def while_scope() -> AbstractContextManager[scopes.WhileContext]:
+    """A block that is traced once, and runs until its continue condition fails after a pass."""
+    return scopes.repeating(active().arrive())

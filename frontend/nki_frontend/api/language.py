@@ -1,0 +1,86 @@
+"""`nki.language`: tensors, dtypes, operators and loops."""
+
+from nki_dialect.dtypes import (
+    bfloat16,
+    bool_,
+    float4_e2m1fn_x4,
+    float8_e4m3,
+    float8_e4m3fn,
+    float8_e4m3fn_x4,
+    float8_e5m2,
+    float8_e5m2_x4,
+    float8_e8m0fnu,
+    float16,
+    float32,
+    int8,
+    int16,
+    int32,
+    int64,
+    tfloat32,
+    uint8,
+    uint16,
+    uint32,
+)
+from nki_dialect.enums import Space as MemoryRegion
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api import operators as _operators
+from nki_frontend.api.directives import no_reorder
+from nki_frontend.api.grid import num_programs, program_id, program_ndim
+from nki_frontend.api.memory import ds, is_hbm, is_on_chip, is_psum, is_sbuf, ndarray
+from nki_frontend.api.operators import *  # noqa: F403
+from nki_frontend.api.ranges import affine_range, dynamic_range, sequential_range, static_range
+from nki_frontend.api.runtime import fori_loop, if_else, while_loop
+from nki_frontend.api.tile_size import tile_size
+
+sbuf = MemoryRegion.SBUF
+psum = MemoryRegion.PSUM
+hbm = private_hbm = MemoryRegion.PRIVATE_HBM
+shared_hbm = MemoryRegion.SHARED_HBM
+
+__all__ = [
+    "MemoryRegion",
+    "NkiTensor",
+    "affine_range",
+    "bfloat16",
+    "bool_",
+    "ds",
+    "dynamic_range",
+    "float4_e2m1fn_x4",
+    "float8_e4m3",
+    "float8_e4m3fn",
+    "float8_e4m3fn_x4",
+    "float8_e5m2",
+    "float8_e5m2_x4",
+    "float8_e8m0fnu",
+    "float16",
+    "float32",
+    "fori_loop",
+    "hbm",
+    "if_else",
+    "int8",
+    "int16",
+    "int32",
+    "int64",
+    "is_hbm",
+    "is_on_chip",
+    "is_psum",
+    "is_sbuf",
+    "ndarray",
+    "no_reorder",
+    "num_programs",
+    "private_hbm",
+    "program_id",
+    "program_ndim",
+    "psum",
+    "sbuf",
+    "sequential_range",
+    "shared_hbm",
+    "static_range",
+    "tfloat32",
+    "tile_size",
+    "uint8",
+    "uint16",
+    "uint32",
+    "while_loop",
+]
+__all__ += _operators.__all__

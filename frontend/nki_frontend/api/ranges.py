@@ -1,0 +1,114 @@
+"""The range functions. They differ only in the axis that they give their loop."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+from xdsl.ir import Attribute
+
+from nki_dialect.diagnostics import Code
+from nki_dialect.enums import Axis
+from nki_dialect.ops.directives import check_directives
+from nki_dialect.tracer import arguments, scopes
+from nki_dialect.tracer.ranges import LoopRange
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.records import LoopKind
+from nki_dialect.tracer.scalars import NkiScalar
+from nki_dialect.tracer.sites import Site, error_here, locating
+from nki_frontend.api.directives import Directive
+
+Directives: TypeAlias = Directive | Sequence[Directive] | None
+Bound: TypeAlias = int | NkiScalar
+
+
+def affine_range(
+    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+) -> Iterable[Any]:
+    """A `range` whose iterations the author holds to be independent."""
+    return _loop(Axis.AFFINE, start, stop, step, directives)
+
+
+def sequential_range(
+    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+) -> Iterable[Any]:
+    """A `range` whose iterations may depend on each other. A plain `range` means the same."""
+    return _loop(Axis.SEQUENTIAL, start, stop, step, directives)
+
+
+def dynamic_range(
+    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+) -> Iterable[Any]:
+    """A loop that runs on the chip. Its body is traced once, with an `NkiScalar` for the index."""
+    return _loop(Axis.DYNAMIC, start, stop, step, directives)
+
+
+def static_range(
+    start: int, stop: int | None = None, step: int = 1, *, directives: Directives = None
+) -> Iterable[Any]:
+    """A `range` that is unrolled, and leaves no loop in the IR."""
+    if directives:
+        raise error_here("static_range leaves no loop that could take a directive")
+    return _loop(None, start, stop, step, None)
+
+
+def _loop(
+    axis: Axis | None, start: Bound, stop: Bound | None, step: int, directives: Directives
+) -> Iterable[Any]:
+    lower, upper = (0, start) if stop is None else (start, stop)
+    at_run_time = isinstance(lower, NkiScalar) or isinstance(upper, NkiScalar)
+    if axis is Axis.DYNAMIC or (axis is not None and at_run_time):
+        return _RunTimeRange(lower, upper, step, directives)
+    numbers = [arguments.integer(number, "a loop's bound") for number in (lower, upper, step)]
+    if numbers[2] == 0:
+        raise error_here("a loop's step cannot be zero")
+    return LoopRange(range(*numbers), LoopKind(axis, _attributes(directives)))
+
+
+def _attributes(directives: Directives) -> tuple[Attribute, ...]:
+    if directives is None:
+        return ()
+    given = directives if isinstance(directives, list | tuple) else [directives]
+    for directive in given:
+        if not isinstance(directive, Directive):
+            raise error_here(f"Unsupported directive {directive!r}")
+    attributes = tuple(directive.attribute for directive in given)
+    with locating("directives"):
+        check_directives(attributes)
+    return attributes
+
+
+def positive_step(step: object) -> int:
+    number = arguments.integer(step, "a run-time loop's step")
+    if number < 1:
+        raise error_here(f"a run-time loop's step must be positive, found {number}")
+    return number
+
+
+def counted_loop(
+    site: Site, lower: Bound, upper: Bound, step: int, directives: Directives
+) -> AbstractContextManager[NkiScalar]:
+    bounds = [
+        bound if isinstance(bound, NkiScalar) else arguments.integer(bound, "a loop's bound")
+        for bound in (lower, upper)
+    ]
+    return scopes.counting(site, bounds, positive_step(step), _attributes(directives))
+
+
+class _RunTimeRange:
+    def __init__(self, lower: Bound, upper: Bound, step: int, directives: Directives) -> None:
+        self._arguments = lower, upper, step, directives
+
+    def __iter__(self) -> Iterator[NkiScalar]:
+        recorder = active()
+        header = recorder.sites.loop_header(sys._getframe(1))
+        if header is None:
+            raise error_here("a run-time range must drive a `for` statement", Code.ILLEGAL_SCOPE)
+        recorder.nesting.begin_iteration(header, LoopKind(None), is_first=True)
+        message = "a run-time loop cannot be left by `break` or `return`, as it is traced once"
+        recorder.unfinished.append(error_here(message, Code.ILLEGAL_SCOPE))
+        with counted_loop(header, *self._arguments) as index:
+            yield index
+        recorder.unfinished.pop()

@@ -1,0 +1,140 @@
+"""Scalars, loops and branches whose values are known only when the kernel runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from nki_dialect import dtypes
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.enums import Engine, Space
+from nki_dialect.operators import Operator
+from nki_dialect.ops import ScalarStoreOp
+from nki_dialect.tracer import arguments, scopes
+from nki_dialect.tracer.calls import allocate, load_scalar, record
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.scalars import (
+    COMPARISON_OF,
+    SCALAR_OPERATORS,
+    NkiScalar,
+    as_scalar,
+    scalar_operation,
+)
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.ranges import Directives, counted_loop, positive_step, static_range
+
+
+def scalar_load(
+    src: NkiTensor, engine: Engine = Engine.unknown, name: str | None = None
+) -> NkiScalar:
+    """The one integer that `src` holds, in SBUF or HBM."""
+    recorder = active()
+    return load_scalar(recorder, recorder.arrive(), src, engine, name)
+
+
+def scalar_store(
+    dst: NkiTensor, value: NkiScalar, engine: Engine = Engine.unknown, name: str | None = None
+) -> None:
+    """Write a scalar to a tensor of one element and of the scalar's dtype."""
+    if isinstance(dst, NkiTensor) and isinstance(value, NkiScalar) and dst.dtype != value.dtype:
+        message = (
+            f"scalar_store: `dst` must be {value.dtype}, like the NkiScalar, found {dst.dtype}"
+        )
+        raise error_here(message, kind=KernelTypeError)
+    record(ScalarStoreOp, name, dst=dst, value=value, engine=engine)
+
+
+def scalar_alu(a: NkiScalar | int, b: NkiScalar | int, op: Operator) -> NkiScalar | int:
+    """`a <op> b`. Division rounds toward zero, and two Python integers give a Python integer."""
+    if op not in SCALAR_OPERATORS:
+        expected = ", ".join(known.name for known in SCALAR_OPERATORS)
+        raise error_here(f"scalar_alu: `op` must be one of {expected}, found {op!r}")
+    if isinstance(a, NkiScalar) or isinstance(b, NkiScalar):
+        return scalar_operation(op, a, b)
+    return _folded(op, arguments.integer(a, "`a`"), arguments.integer(b, "`b`"))
+
+
+def _folded(op: Operator, a: int, b: int) -> int:
+    if op in COMPARISON_OF:
+        return int(COMPARISON_OF[op].holds(a - b))
+    if op in (Operator.divide, Operator.fmod):
+        if b == 0:
+            raise error_here(f"scalar_alu: {a} is divided by zero")
+        quotient = abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
+        return quotient if op is Operator.divide else a - b * quotient
+    return {
+        Operator.add: a + b,
+        Operator.subtract: a - b,
+        Operator.multiply: a * b,
+        Operator.minimum: min(a, b),
+        Operator.maximum: max(a, b),
+    }[op]
+
+
+def fori_loop(
+    lower: int | NkiScalar,
+    upper: int | NkiScalar,
+    body_fun: Callable[[NkiScalar], object],
+    step: int = 1,
+    unroll: bool | None = None,
+    *,
+    directives: Directives = None,
+) -> None:
+    """Run `body_fun(i)` for `i` in `range(lower, upper, step)`. The body is traced once.
+
+    State passes between iterations through tiles. `unroll=True` needs static bounds, and traces
+    the body for each iteration instead.
+    """
+    if not unroll:
+        with counted_loop(active().arrive(), lower, upper, step, directives) as index:
+            _returns_nothing(body_fun(index))
+        return
+    if isinstance(lower, NkiScalar) or isinstance(upper, NkiScalar) or directives:
+        raise error_here("fori_loop: `unroll=True` needs static bounds, and no directives")
+    recorder = active()
+    for value in static_range(lower, upper, positive_step(step)):
+        _returns_nothing(body_fun(as_scalar(recorder, recorder.arrive(0), value, dtypes.int32)))
+
+
+def _returns_nothing(result: object) -> None:
+    if result is not None:
+        message = f"the body must return None, found {result!r}: carry state in a tile"
+        raise error_here(message, kind=KernelTypeError)
+
+
+def while_loop(init: int | NkiScalar, body_fun: Callable[[NkiScalar], int | NkiScalar]) -> None:
+    """`value = init; while value: value = body_fun(value)`, with the body traced once."""
+    recorder = active()
+    first = _loop_value(init)
+    carried = allocate((1,), dtypes.int32, Space.REGISTER, "", None)
+    scalar_store(carried, first)
+    with scopes.branch(recorder.arrive(0), [first]), scopes.repeating(recorder.arrive(0)) as loop:
+        following = _loop_value(body_fun(scalar_load(carried)))
+        scalar_store(carried, following)
+        loop.set_continue_condition(following)
+
+
+def _loop_value(value: object) -> NkiScalar:
+    if isinstance(value, NkiScalar) and value.dtype is not dtypes.int32:
+        message = f"while_loop: the condition must be an int32 NkiScalar, found {value.dtype}"
+        raise error_here(message, kind=KernelTypeError)
+    recorder = active()
+    return as_scalar(recorder, recorder.arrive(), value, dtypes.int32)
+
+
+def if_else(
+    cond: NkiScalar | int,
+    then_fn: Callable[[], object],
+    else_fn: Callable[[], object] | None = None,
+) -> None:
+    """Run one function or the other. A Python condition is settled while the kernel is traced."""
+    if not isinstance(cond, NkiScalar):
+        if chosen := then_fn if cond else else_fn:
+            _returns_nothing(chosen())
+        return
+    site = active().arrive()
+    with scopes.branch(site, [cond]):
+        _returns_nothing(then_fn())
+    if else_fn is not None:
+        with scopes.otherwise(site):
+            _returns_nothing(else_fn())

@@ -1,0 +1,137 @@
+"""A traced kernel: IR that can be printed, lowered, measured and run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.utils.exceptions import ParseError
+
+from nki_dialect.analysis.liveness import lifetimes
+from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.dialect import new_context
+from nki_dialect.enums import Space
+from nki_dialect.targets import target_of
+from nki_dialect.text import located_parse_error, parse_module, print_module
+from nki_dialect.verification import kernels, verify
+from nki_frontend.files import replacing
+from nki_frontend.pausing import collector_paused
+from nki_frontend.tensors import as_array
+from nki_interpreter.executable import Executable
+from nki_interpreter.memory import Array
+from nki_lowering.pipeline import parse_pipeline
+
+Packaging = Callable[[Sequence[Array]], Any]
+
+
+@dataclass(frozen=True)
+class MemoryUse:
+    sbuf_bytes: int
+    """Up to the highest byte in use, in each partition."""
+    psum_banks: int
+    spilled_bytes: int
+    """What a run writes to HBM for want of room."""
+
+
+def _unpacked(results: Sequence[Array]) -> Any:
+    return tuple(results) if len(results) > 1 else results[0] if results else None
+
+
+class Program:
+    """A module of one kernel. Make one with `kernel.trace`, `Program.parse` or `Program.load`."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        verify(module)
+        self._module = module
+        self._packaging: Packaging = _unpacked
+
+    @classmethod
+    def _unverified(cls, module: ModuleOp, packaging: Packaging) -> Program:
+        """For the tracer, which has checked each op as it was recorded."""
+        program = cls.__new__(cls)
+        program._module, program._packaging = module, packaging
+        return program
+
+    @classmethod
+    def parse(cls, text: str | bytes, name: str = "<string>") -> Program:
+        """Read and verify IR text. Errors call it `name`."""
+        try:
+            with collector_paused():
+                return cls(parse_module(text, name))
+        except ParseError as error:
+            raise located_parse_error(error) from None
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Program:
+        return cls.parse(Path(path).read_bytes(), os.fspath(path))
+
+    @property
+    def module(self) -> ModuleOp:
+        """The xDSL module. Since the caller may change it, the next run starts afresh."""
+        self.__dict__.pop("_executable", None)
+        return self._module
+
+    def __str__(self) -> str:
+        return print_module(self._module)
+
+    def __repr__(self) -> str:
+        names = ", ".join(function.sym_name.data for function in kernels(self._module))
+        return f"<Program {names} for {target_of(self._module).name}>"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the text, with source locations."""
+        with replacing(Path(path)) as file:
+            file.write(print_module(self._module, locations=True).encode())
+
+    def lower(self, passes: str = "nki-lower") -> Program:
+        """A new program, after the passes that `nki-opt -p` would take."""
+        pipeline = parse_pipeline(passes)
+        with collector_paused():
+            module = self._module.clone()
+            pipeline.apply(new_context(), module)
+            verify(module)
+        return Program._unverified(module, self._packaging)
+
+    def run(self, *tensors: object, reference: bool = False) -> Any:
+        """Run on the tensor arguments, in order. Inputs that the kernel writes are updated.
+
+        `reference=True` takes the slow path that interprets one op at a time.
+        """
+        try:
+            arrays = [as_array(position, tensor) for position, tensor in enumerate(tensors)]
+        except RuleError as error:
+            raise error.at_op(self._function()) from None
+        return self._packaging(self._executable.run(arrays, reference=reference))
+
+    def memory(self) -> MemoryUse:
+        """How much of the chip the tiles take. They must have been placed."""
+        function = self._function()
+        bank_bytes = target_of(function).psum_bank_bytes
+        sbuf_bytes, banks = 0, set[int]()
+        for tile in lifetimes(function):
+            if tile.address is None:
+                message = f"`{tile.op.label}` has no address yet: call memory() after lower()"
+                raise RuleError(message, Code.BAD_ARGUMENT).at_op(tile.op)
+            start, end = tile.address[1], tile.address[1] + tile.op.tile.row_bytes
+            if tile.op.tile.space is Space.SBUF:
+                sbuf_bytes = max(sbuf_bytes, end)
+            else:
+                banks.update(range(start // bank_bytes, -(-end // bank_bytes)))
+        return MemoryUse(sbuf_bytes, len(banks), spilled_bytes=0)
+
+    @cached_property
+    def _executable(self) -> Executable:
+        return Executable(self._function())
+
+    def _function(self) -> FuncOp:
+        functions = kernels(self._module)
+        if len(functions) != 1:
+            message = f"expected a module of one kernel, found {len(functions)} functions"
+            raise RuleError(message, Code.INVALID_IR).at_op((functions or [self._module])[-1])
+        return functions[0]

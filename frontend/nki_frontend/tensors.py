@@ -1,0 +1,52 @@
+"""What counts as a tensor among a kernel's arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
+from nki_dialect.dtypes import ALL_DTYPES, find_dtype
+from nki_dialect.enums import Space
+from nki_dialect.tracer.scalars import NkiScalar
+from nki_dialect.types import TensorType
+from nki_interpreter.memory import Array
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    """A shape and a dtype. It stands for an array where a kernel is only traced."""
+
+    shape: Sequence[int]
+    dtype: object
+
+
+def is_tensor(value: object) -> bool:
+    """Arrays, and whatever else has a shape and a dtype. NumPy's scalars are numbers."""
+    if isinstance(value, np.ndarray):
+        return True
+    if isinstance(value, np.generic | NkiScalar) or find_dtype(value):
+        return False
+    return isinstance(getattr(value, "shape", None), Sequence) and hasattr(value, "dtype")
+
+
+def type_of(name: str, tensor: Any) -> TensorType:
+    dtype = find_dtype(tensor.dtype)
+    if dtype is None:
+        expected = ", ".join(map(str, ALL_DTYPES))
+        message = f"argument `{name}` must have one of the dtypes {expected}, found {tensor.dtype}"
+        raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError)
+    shape = tuple(map(int, tensor.shape)) or (1,)
+    if min(shape) < 1:
+        raise RuleError(f"argument `{name}` must have elements, found {shape}", Code.BAD_ARGUMENT)
+    return TensorType.get(shape, dtype, Space.SHARED_HBM)
+
+
+def as_array(name: object, tensor: object) -> Array:
+    if not hasattr(tensor, "__array__"):
+        message = f"argument `{name}` must be an array for the kernel to run, found {tensor!r}"
+        raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError)
+    return np.asarray(tensor)

@@ -1,0 +1,59 @@
+"""Arguments and results that hold tensors inside lists, tuples, dicts and dataclasses."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from nki_dialect.dtypes import DType
+
+_MAX_DEPTH = 32
+
+Replace = Callable[[str, Any], object]
+
+
+def map_leaves(value: object, replace: Replace, path: str = "", *, fresh: bool = False) -> Any:
+    """`value` with every leaf passed through `replace`, which also gets a name for it.
+
+    A container in which nothing changes stays the same object, unless `fresh` is set.
+    """
+
+    def visit(node: object, name: str, enclosing: tuple[int, ...]) -> object:
+        children = _children(node)
+        if children is None:
+            return replace(name, node)
+        if id(node) in enclosing or len(enclosing) > _MAX_DEPTH:
+            return node
+        inside = (*enclosing, id(node))
+        mapped = {key: visit(child, f"{name}_{key}", inside) for key, child in children.items()}
+        if not fresh and all(mapped[key] is child for key, child in children.items()):
+            return node
+        return _rebuilt(node, mapped)
+
+    return visit(value, path, ())
+
+
+def _children(node: object) -> dict[Any, object] | None:
+    if isinstance(node, list | tuple):
+        return dict(enumerate(node))
+    if isinstance(node, dict):
+        return node
+    if dataclasses.is_dataclass(node) and not isinstance(node, type):
+        names = [field.name for field in dataclasses.fields(node) if hasattr(node, field.name)]
+        if sorted(names) != ["dtype", "shape"] and not isinstance(node, DType):
+            return {name: getattr(node, name) for name in names}
+    return None
+
+
+def _rebuilt(node: Any, children: dict[Any, object]) -> object:
+    if isinstance(node, tuple):
+        return getattr(type(node), "_make", type(node))(children.values())
+    twin = copy.copy(node)
+    for key, child in children.items():
+        if isinstance(node, list | dict):
+            twin[key] = child
+        else:
+            object.__setattr__(twin, key, child)
+    return twin

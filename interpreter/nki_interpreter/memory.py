@@ -1,0 +1,183 @@
+"""SBUF, PSUM and HBM as bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.func import FuncOp
+
+from nki_dialect.analysis.access import Access, reach
+from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import ON_CHIP, Space
+from nki_dialect.ops.memory import Address, Allocation, Placement
+from nki_dialect.targets import target_of
+from nki_dialect.types import TensorType
+
+Array = NDArray[Any]
+
+_UNDEFINED_INTEGER = 4
+_UNDEFINED_BYTE = 0xFF
+"""A NaN in every float format."""
+
+
+def fill_undefined(array: Array, dtype: DType) -> None:
+    if dtype.is_float:
+        array[...] = np.nan
+    elif dtype.is_integer:
+        array[...] = _UNDEFINED_INTEGER
+    else:
+        array.view(np.uint8)[...] = _UNDEFINED_BYTE
+
+
+class Region(NamedTuple):
+    """The elements of a tile that a matmul writes. All but the partitions are in bytes."""
+
+    partition: int
+    rows: int
+    start: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def of(access: Access) -> Region:
+        """The region of `access`, were it at the start of its tile."""
+        strides = tuple(stride * access.view.dtype.itemsize for stride in access.strides[1:])
+        return Region(0, access.view.rows, 0, access.view.shape[1:], strides)
+
+    def moved(self, partition: int, start: int) -> Region:
+        return Region(partition, self.rows, start, self.shape, self.strides)
+
+    def may_overlap(self, other: Region) -> bool:
+        (low, high), (other_low, other_high) = self._bounds(), other._bounds()
+        return (
+            self.partition < other.partition + other.rows
+            and other.partition < self.partition + self.rows
+            and low <= other_high
+            and other_low <= high
+        )
+
+    def _bounds(self) -> tuple[int, int]:
+        below, above = reach(zip(self.strides, self.shape, strict=True))
+        return self.start + below, self.start + above
+
+    def within(self, flags: Array) -> Array:
+        length = flags.shape[1]
+        offset = self.partition * length + self.start
+        return np.ndarray((self.rows, *self.shape), bool, flags, offset, (length, *self.strides))
+
+
+class Accumulation:
+    """Which elements of one tile a matmul has written since the tile was allocated."""
+
+    def __init__(self, tile: TensorType) -> None:
+        self._tile = tile
+        self._written: set[Region] = set()
+
+    def claim(self, region: Region) -> bool | Array:
+        """Mark the region as written, and say which of its elements were already."""
+        if region in self._written:
+            return True
+        overlapping = [earlier for earlier in self._written if earlier.may_overlap(region)]
+        self._written.add(region)
+        if not overlapping:
+            return False
+        flags = np.zeros((self._tile.rows, self._tile.row_bytes), bool)
+        for earlier in overlapping:
+            earlier.within(flags)[...] = True
+        return region.within(flags).reshape(region.rows, -1)
+
+
+@dataclass(eq=False)
+class Tensor:
+    """A tensor's bytes: part of SBUF or PSUM if it is placed, and otherwise its own."""
+
+    type: TensorType
+    data: Array
+    base: int
+    pitch: int
+    """The distance between partitions."""
+    is_fresh: bool
+    _accumulation: Accumulation | None = None
+
+    @staticmethod
+    def holding(kind: TensorType, array: Array) -> Tensor:
+        return Tensor(kind, array.reshape(-1).view(np.uint8), 0, kind.row_bytes, is_fresh=False)
+
+    @property
+    def accumulation(self) -> Accumulation:
+        self._accumulation = self._accumulation or Accumulation(self.type)
+        return self._accumulation
+
+    def view(
+        self,
+        dtype: DType,
+        shape: tuple[int, ...],
+        strides: Sequence[int],
+        partition: int,
+        start: int,
+    ) -> Array:
+        """An array on the tensor's bytes. The first view of a fresh tensor makes it undefined."""
+        if self.is_fresh:
+            self.is_fresh, whole = False, self.type
+            everything = self.view(whole.dtype, whole.shape, whole.strides, 0, 0)
+            fill_undefined(everything, whole.dtype)
+        steps = [stride * dtype.itemsize for stride in strides]
+        if self.type.space.on_chip:
+            steps[0] = self.pitch
+        offset = self.base + partition * self.pitch + start * dtype.itemsize
+        return np.ndarray(shape, dtype.dtype, self.data, offset, steps)
+
+
+class Machine:
+    """The memories of one core during one run.
+
+    Partitions are cut short above the program's highest address, which no access can tell.
+    """
+
+    def __init__(self, partitions: int, lengths: dict[Space, int]) -> None:
+        self._partitions, self._lengths = partitions, lengths
+        self._memories: dict[Space, Array] = {}
+
+    def new_tensor(self, op: Allocation, address: Address | None) -> Tensor:
+        tile = op.tile
+        if address is None:
+            return Tensor(tile, np.empty(tile.nbytes, np.uint8), 0, tile.row_bytes, is_fresh=True)
+        pitch = self._lengths[tile.space]
+        if tile.space not in self._memories:
+            self._memories[tile.space] = np.full(
+                self._partitions * pitch, _UNDEFINED_BYTE, np.uint8
+            )
+        base = address[0] * pitch + address[1]
+        is_fresh = op.placement is not Placement.PINNED
+        return Tensor(tile, self._memories[tile.space], base, pitch, is_fresh)
+
+
+def partition_lengths(function: FuncOp) -> dict[Space, int]:
+    """How many bytes of each partition the function's placed tiles can reach."""
+    target, ranges = target_of(function), Ranges()
+    ends = dict.fromkeys(ON_CHIP, 0)
+    for op in function.walk():
+        if isinstance(op, Allocation):
+            for _, byte in op.addresses():
+                end = min(ranges.of(byte)[1] + op.tile.row_bytes, target.capacity(op.tile.space))
+                ends[op.tile.space] = max(ends[op.tile.space], end)
+    return {space: end + -end % target.alignment(space) for space, end in ends.items()}
+
+
+class Family:
+    """The tensors of one execution of an allocation, made as they are first used."""
+
+    def __init__(self, machine: Machine, op: Allocation, addresses: Sequence[Address]) -> None:
+        self._machine, self._op, self._addresses = machine, op, addresses
+        self._members: dict[int, Tensor] = {}
+
+    def __getitem__(self, index: int) -> Tensor:
+        if index not in self._members:
+            address = self._addresses[index % len(self._addresses)] if self._addresses else None
+            self._members[index] = self._machine.new_tensor(self._op, address)
+        return self._members[index]

@@ -1,0 +1,13 @@
+"""What each op computes. Every execution path takes its arithmetic from here."""
+
+from nki_interpreter.semantics import (  # noqa: F401 (importing a module registers its ops)
+    dma,
+    gpsimd_engine,
+    scalar_engine,
+    scalars,
+    tensor_engine,
+    vector_engine,
+)
+from nki_interpreter.semantics.forms import Compute, Direct, Meaning, Move, meaning_of
+
+__all__ = ["Compute", "Direct", "Meaning", "Move", "meaning_of"]

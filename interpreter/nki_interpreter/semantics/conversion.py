@@ -1,0 +1,106 @@
+"""How elements pass between memory and the domain in which an engine computes."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from nki_dialect import dtypes
+from nki_dialect.dtypes import DType
+from nki_interpreter.memory import Array
+
+FLOAT = np.dtype(np.float32)
+INTEGER = np.dtype(np.int64)
+"""Exact. A result that is too large for its destination wraps."""
+
+_TF32_DROPPED_BITS = 13
+_LOOKUP_BLOCK = 1 << 16
+
+
+def bits_for(*operands: DType) -> np.dtype[Any]:
+    """The domain of raw bits. Narrower operands are extended with zeros, and results cut."""
+    return np.dtype(np.uint64 if any(dtype.itemsize == 8 for dtype in operands) else np.uint32)
+
+
+def _as_unsigned(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}")
+
+
+def load(out: Array, source: Array) -> None:
+    """Fill `out`, whose dtype is the domain, with the values of `source`."""
+    if out.dtype.kind == "u":
+        out[...] = _as_unsigned(source)
+    elif source.itemsize == 1 and source.dtype.kind not in "biu":
+        _look_up(out, _values_of(source.dtype), _as_unsigned(source))
+    else:
+        out[...] = source
+
+
+@cache
+def _values_of(fp8: np.dtype[Any]) -> Array:
+    return np.arange(256, dtype=np.uint8).view(fp8).astype(FLOAT)
+
+
+def _look_up(out: Array, table: Array, indices: Array) -> None:
+    """Several times as fast as ml_dtypes' cast, in blocks since `take` widens its indices."""
+    rows = max(1, _LOOKUP_BLOCK * len(out) // out.size)
+    for first in range(0, len(out), rows):
+        block = slice(first, first + rows)
+        np.take(table, indices[block], out=out[block], mode="wrap")
+
+
+def loaded(source: Array, domain: np.dtype[Any]) -> Array:
+    """The values of `source` in a new, contiguous array."""
+    out = np.empty(source.shape, domain)
+    load(out, source)
+    return out
+
+
+def store(dst: Array, dtype: DType, values: Array) -> None:
+    """Write values of a domain to memory that holds `dtype`."""
+    if values.dtype.kind == "u":
+        _as_unsigned(dst)[...] = values
+    elif dtype is dtypes.tfloat32:
+        dst[...] = _rounded_to_tf32(values.astype(FLOAT, copy=False))
+    elif dtype.is_float:
+        dst[...] = values.astype(FLOAT, copy=False)
+    elif values.dtype.kind == "i" or dtype is dtypes.bool_:
+        dst[...] = values
+    else:
+        _store_saturated(dst, np.rint(values, dtype=np.float64))
+
+
+def _store_saturated(dst: Array, whole: Array) -> None:
+    limits = np.iinfo(dst.dtype)
+    dst[...] = np.where(np.isnan(whole), 0, np.maximum(whole, limits.min))
+    dst[whole >= limits.max] = limits.max  # apart, since float64 cannot hold the largest int64
+
+
+def _rounded_to_tf32(values: Array) -> Array:
+    bits = _as_unsigned(values)
+    half = (1 << (_TF32_DROPPED_BITS - 1)) - 1 + ((bits >> _TF32_DROPPED_BITS) & 1)
+    rounded = (bits + half) >> _TF32_DROPPED_BITS << _TF32_DROPPED_BITS
+    return np.where(np.isnan(values), values, rounded.view(FLOAT))
+
+
+def move(dst: Array, dst_dtype: DType, source: Array, source_dtype: DType) -> None:
+    """Copy in row-major order: bit for bit if the dtypes are one, and else through float32."""
+    if source.shape != dst.shape:
+        source = source.reshape(dst.shape)
+    if dst_dtype is source_dtype:
+        dst[...] = source
+    elif np.may_share_memory(dst, source):
+        store(dst, dst_dtype, loaded(source, FLOAT))
+    elif dst_dtype is dtypes.float32:
+        load(dst, source)
+    else:
+        store(dst, dst_dtype, source if source.dtype == FLOAT else loaded(source, FLOAT))
+
+
+def immediate(value: float, domain: np.dtype[Any]) -> Any:
+    """A number of the instruction as a scalar of the domain."""
+    if domain.kind == "u":
+        return domain.type(int(value) % 256**domain.itemsize)
+    return domain.type(value)

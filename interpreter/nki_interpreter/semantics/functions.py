@@ -1,0 +1,161 @@
+"""The operators, as functions of arrays that take `out=` as NumPy's do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.polynomial import Chebyshev
+
+from nki_dialect.operators import Operator
+from nki_interpreter.memory import Array
+
+Function = Callable[..., Any]
+
+_GELU_SIGMOID_SLOPE = 1.702
+_GELU_TANH_CUBIC = 0.044715
+_ERFC_VANISHES = 11.0
+"""From here on, erfc is below the smallest float32."""
+
+
+def _formula(expression: Callable[..., Array]) -> Function:
+    def apply(*operands: Array, out: Array) -> None:
+        out[...] = expression(*operands)
+
+    return apply
+
+
+def _rsqrt(x: Array, out: Array) -> None:
+    np.sqrt(x, out=out)
+    np.reciprocal(out, out=out)
+
+
+def _relu(x: Array, out: Array) -> None:
+    np.maximum(x, 0, out=out)
+
+
+def _copy(x: Array, out: Array) -> None:
+    np.copyto(out, x)
+
+
+def _power(base: Array, exponent: Array, out: Array) -> None:
+    if out.dtype.kind == "f":
+        np.power(base, exponent, out=out)
+    else:  # a negative power of an integer is a fraction, which is cut to zero
+        out[...] = np.where((exponent < 0) & (np.abs(base) != 1), 0, base ** np.abs(exponent))
+
+
+def _sigmoid(x: Array) -> Array:
+    result: Array = np.negative(x)
+    np.exp(result, out=result)
+    result += 1
+    np.reciprocal(result, out=result)
+    return result
+
+
+def _swish_slope(x: Array) -> Array:
+    gate = _sigmoid(x)
+    slope: Array = gate * (1 + x * (1 - gate))
+    return slope
+
+
+def _softplus(x: Array) -> Array:
+    result: Array = np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return result
+
+
+@cache
+def _erfc_fit() -> Chebyshev:
+    """NumPy has no erf. In `t = 1 / (1 + z / 2)`, `erfc(z) * exp(z**2)` is nearly a polynomial."""
+
+    def scaled(points: Array) -> Array:
+        return np.array([math.erfc(z) * math.exp(z * z) for z in 2 / points - 2])
+
+    return Chebyshev.interpolate(scaled, 13, domain=[1 / (1 + _ERFC_VANISHES / 2), 1])
+
+
+def _erfc(x: Array) -> Array:
+    z = np.minimum(np.abs(x, dtype=np.float64), _ERFC_VANISHES)
+    tail = _erfc_fit()(1 / (1 + z / 2)) * np.exp(-z * z)
+    return np.where(x < 0, 2 - tail, tail)
+
+
+def _erf(x: Array) -> Array:
+    # Near zero, 1 - erfc cancels, and two terms of the series are exact in float32.
+    return np.where(np.abs(x) < 0.01, 2 / math.sqrt(math.pi) * (x - x**3 / 3), 1 - _erfc(x))
+
+
+def _normal_cdf(x: Array) -> Array:
+    return 0.5 * _erfc(x.astype(np.float64) * -math.sqrt(0.5))
+
+
+def _gelu_slope(x: Array) -> Array:
+    slope: Array = _normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
+    return slope
+
+
+def _gelu_tanh(x: Array) -> Array:
+    inner = math.sqrt(2 / math.pi) * (x + _GELU_TANH_CUBIC * x * x * x)
+    result: Array = 0.5 * x * (1 + np.tanh(inner))
+    return result
+
+
+def _sine(x: Array) -> Array:
+    """The engine reduces no range: beyond pi it goes on along the cubic that ends there."""
+    beyond = np.abs(x) - math.pi
+    return np.where(beyond > 0, np.sign(x) * (beyond**3 / 6 - beyond), np.sin(x))
+
+
+FUNCTIONS: dict[Operator, Function] = {
+    Operator.bitwise_and: np.bitwise_and,
+    Operator.bitwise_or: np.bitwise_or,
+    Operator.bitwise_xor: np.bitwise_xor,
+    Operator.invert: np.invert,
+    Operator.left_shift: np.left_shift,
+    Operator.right_shift: np.right_shift,
+    Operator.equal: np.equal,
+    Operator.not_equal: np.not_equal,
+    Operator.less: np.less,
+    Operator.less_equal: np.less_equal,
+    Operator.greater: np.greater,
+    Operator.greater_equal: np.greater_equal,
+    Operator.add: np.add,
+    Operator.subtract: np.subtract,
+    Operator.multiply: np.multiply,
+    Operator.maximum: np.maximum,
+    Operator.minimum: np.minimum,
+    Operator.logical_and: np.logical_and,
+    Operator.logical_or: np.logical_or,
+    Operator.logical_xor: np.logical_xor,
+    Operator.power: _power,
+    Operator.abs_max: _formula(lambda x, y: np.where(np.abs(x) > np.abs(y), x, y)),
+    Operator.abs_min: _formula(lambda x, y: np.where(np.abs(x) < np.abs(y), x, y)),
+    Operator.abs: np.abs,
+    Operator.square: np.square,
+    Operator.relu: _relu,
+    Operator.rsqrt: _rsqrt,
+    Operator.reciprocal: np.reciprocal,
+    Operator.copy: _copy,
+    Operator.sigmoid: _formula(_sigmoid),
+    Operator.gelu: _formula(lambda x: x * _normal_cdf(x)),
+    Operator.gelu_dx: _formula(_gelu_slope),
+    Operator.gelu_apprx_tanh: _formula(_gelu_tanh),
+    Operator.gelu_apprx_sigmoid: _formula(lambda x: x * _sigmoid(_GELU_SIGMOID_SLOPE * x)),
+    Operator.gelu_apprx_sigmoid_dx: _formula(lambda x: _swish_slope(_GELU_SIGMOID_SLOPE * x)),
+    Operator.silu: _formula(lambda x: x * _sigmoid(x)),
+    Operator.silu_dx: _formula(_swish_slope),
+    Operator.tanh: np.tanh,
+    Operator.softplus: _formula(_softplus),
+    Operator.mish: _formula(lambda x: x * np.tanh(_softplus(x))),
+    Operator.erf: _formula(_erf),
+    Operator.erf_dx: _formula(lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x)),
+    Operator.exp: np.exp,
+    Operator.log: np.log,
+    Operator.sin: _formula(_sine),
+    Operator.arctan: np.arctan,
+    Operator.sqrt: np.sqrt,
+    Operator.sign: np.sign,
+}

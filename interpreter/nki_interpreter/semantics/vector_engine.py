@@ -1,0 +1,105 @@
+"""Elementwise arithmetic and reductions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from nki_dialect import operators
+from nki_dialect.operators import Operator
+from nki_dialect.ops import (
+    MemsetOp,
+    ReciprocalOp,
+    ScalarTensorTensorOp,
+    TensorCopyOp,
+    TensorReduceOp,
+    TensorScalarOp,
+    TensorTensorOp,
+)
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.targets import Target
+from nki_interpreter.memory import Array
+from nki_interpreter.semantics.conversion import FLOAT, INTEGER, bits_for
+from nki_interpreter.semantics.forms import Compute, Meaning, Move, meaning_of
+from nki_interpreter.semantics.functions import FUNCTIONS, Function
+
+_LOGICAL = (Operator.logical_and, Operator.logical_or, Operator.logical_xor)
+
+
+def _domain(op: Instruction, operator: Operator) -> np.dtype[Any]:
+    if operator in operators.BITWISE:
+        return bits_for(*(tensor.value.type.dtype for tensor in op.tensors()))
+    return FLOAT
+
+
+def _stage(operator: Operator, reverse: bool) -> Function:
+    """`out = data <operator> operand`, or the reverse. A unary operator has no use for the operand."""
+    function = FUNCTIONS[operator]
+    if operator in operators.UNARY:
+        return lambda data, operand, out: function(data, out=out)
+    if reverse:
+        return lambda data, operand, out: function(operand, data, out=out)
+    return function
+
+
+@meaning_of.register
+def _copy(op: TensorCopyOp, target: Target) -> Meaning:
+    return Move("src")
+
+
+@meaning_of.register
+def _memset(op: MemsetOp, target: Target) -> Meaning:
+    def run(dst: Array, value: float) -> None:
+        dst[...] = value
+
+    dtype = op.dst.type.dtype
+    return Compute(
+        run, FLOAT if dtype.is_float else INTEGER if dtype.is_integer else bits_for(dtype)
+    )
+
+
+@meaning_of.register
+def _tensor_tensor(op: TensorTensorOp, target: Target) -> Meaning:
+    function = FUNCTIONS[op.op]
+
+    def run(dst: Array, data1: Array, data2: Array) -> None:
+        function(data1, data2, out=dst)
+
+    is_exact = op.is_exact(target) and op.op not in operators.BITWISE
+    return Compute(run, INTEGER if is_exact else _domain(op, op.op))
+
+
+@meaning_of.register
+def _two_stages(op: TensorScalarOp | ScalarTensorTensorOp, target: Target) -> Meaning:
+    first = _stage(op.op0, op.reverse0)
+    second = op.op1 and _stage(op.op1, op.reverse1)
+
+    def run(dst: Array, data: Array, operand0: Array | None, operand1: Array | None) -> None:
+        first(data, operand0, out=dst)
+        if second:
+            second(dst, operand1, out=dst)
+
+    return Compute(run, _domain(op, op.op0))
+
+
+@meaning_of.register
+def _reduce(op: TensorReduceOp, target: Target) -> Meaning:
+    function, negate, is_logical = FUNCTIONS[op.op], op.negate, op.op in _LOGICAL
+    assert isinstance(function, np.ufunc)
+
+    def run(dst: Array, data: Array) -> None:
+        groups = data.reshape(*dst.shape, -1)
+        dst[...] = function.reduce(groups, axis=-1, dtype=bool if is_logical else dst.dtype)
+        if negate:
+            dst *= -1
+
+    return Compute(run, _domain(op, op.op))
+
+
+@meaning_of.register
+def _reciprocal(op: ReciprocalOp, target: Target) -> Meaning:
+    def run(dst: Array, data: Array) -> None:
+        np.reciprocal(data, out=dst)
+
+    return Compute(run)

@@ -1,0 +1,10 @@
+"""The tuned path: the program is turned into a plan, improved, and bound to arrays.
+
+`build` gives tiles storage of their own where the placement proves that harmless. `widen`,
+`contract`, `batch` and `forward` then rewrite the plan, each under a condition that it states.
+`scratch` lets buffers share memory, and `execute` makes a closure of every step.
+"""
+
+from nki_interpreter.tuned.program import TunedProgram
+
+__all__ = ["TunedProgram"]

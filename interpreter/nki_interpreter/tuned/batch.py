@@ -1,0 +1,169 @@
+"""Runs many iterations of a loop as one array operation.
+
+Every view gains a leading dimension, and every buffer of the body one copy for each iteration.
+That is legal if control flow and indices are the same in all iterations, and if no iteration
+touches a byte that another writes. The loop's axis plays no part.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from xdsl.ir import SSAValue
+
+from nki_dialect.affine import Expr
+from nki_dialect.analysis.dependence import may_meet
+from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.ops.fields import Use
+from nki_interpreter.semantics import Compute, Move
+from nki_interpreter.tuned.plan import (
+    DST,
+    Branch,
+    Buffer,
+    Declare,
+    Loop,
+    Node,
+    Role,
+    Step,
+    View,
+    walk,
+)
+
+_CACHE_BYTES = 1 << 20
+"""A batch that works on more than this costs more in cache misses than it saves in calls."""
+_MOST_PAIRS = 4096
+
+
+def batch(loop: Loop, ranges: Ranges, copies_only: bool) -> list[Node] | None:
+    """What to run in the loop's place, if it can be batched."""
+    trips, nodes = loop.trips, list(walk(loop.body))
+    if not trips:
+        return None
+    local = {node.buffer for node in nodes if isinstance(node, Declare)}
+    size = min(trips, _CACHE_BYTES // max(1, _working_bytes(nodes, local)) or 1)
+    if not any(map(_needs_cache, nodes)):
+        size = trips
+    elif copies_only:
+        return None
+    if size < 2 or not all(_is_uniform(node, loop.index, local) for node in nodes):
+        return None
+    if _carries_a_dependence(loop, trips, nodes, local, ranges):
+        return None
+
+    whole, left = divmod(trips, size)
+    end = loop.lower + whole * size * loop.step
+    batched: list[Node]
+    if whole > 1:
+        body = _Batch(loop, size, Expr.of(loop.index), local).block(loop.body)
+        batched = [Loop(loop.index, loop.lower, end, size * loop.step, body)]
+    else:
+        batched = _Batch(loop, size, loop.lower, local).block(loop.body)
+    return batched + (_Batch(loop, left, end, local).block(loop.body) if left else [])
+
+
+def _needs_cache(node: Node) -> bool:
+    """Plain copies between outer buffers keep nothing in flight, however many they are."""
+    if isinstance(node, Step) and isinstance(node.meaning, Move):
+        return node.views[DST].dtype is not node.views[node.meaning.source].dtype
+    return isinstance(node, Step | Declare)
+
+
+def _working_bytes(nodes: Sequence[Node], local: set[Buffer]) -> int:
+    """What one iteration keeps in flight: its largest operand, or a fair share of its tiles."""
+    views = [view for node in nodes if isinstance(node, Step) for view in node.views.values()]
+    largest = max((4 * view.size for view in views), default=0)
+    return max(2 * largest, sum(buffer.nbytes for buffer in local))
+
+
+def _is_uniform(node: Node, index: SSAValue, local: set[Buffer]) -> bool:
+    match node:
+        case Declare():
+            return node.buffer.role is Role.PRIVATE
+        case Loop():
+            return not node.lower.depends_on(index) and not node.upper.depends_on(index)
+        case Branch() if not isinstance(node.condition, SSAValue):
+            return not any(p.difference.depends_on(index) for p in node.condition)
+        case Step(meaning=Move() | Compute()):
+            indices = [*node.indices.values(), *(node.claim.indices() if node.claim else ())]
+            return (
+                not any(expression.depends_on(index) for expression in indices)
+                and (node.claim is None or node.views[DST].buffer in local)
+                and all(_advances_evenly(view, index) for view in node.views.values())
+            )
+    return False
+
+
+def _advances_evenly(view: View, index: SSAValue) -> bool:
+    whole_elements = view.buffer.size * view.buffer.dtype.itemsize % view.dtype.itemsize == 0
+    return whole_elements and not view.is_modelled and view.start.slope(index) is not None
+
+
+def _carries_a_dependence(
+    loop: Loop, trips: int, nodes: Sequence[Node], local: set[Buffer], ranges: Ranges
+) -> bool:
+    shared: dict[Buffer, list[View]] = defaultdict(list)
+    inner: dict[SSAValue, tuple[int, int]] = {}
+    loop.bound_index(ranges)
+    for node in nodes:
+        if isinstance(node, Loop):
+            # Two loops have one index where an earlier batching has left a remainder.
+            low, high = ranges.of_loop(node.lower, node.upper, node.step)
+            known = inner.get(node.index, (low, high))
+            inner[node.index] = ranges[node.index] = min(low, known[0]), max(high, known[1])
+        elif isinstance(node, Step):
+            for view in node.views.values():
+                if view.buffer not in local:
+                    shared[view.buffer].append(view)
+
+    for views in shared.values():
+        written = {view.footprint() for view in views if Use.WRITE in view.use}
+        touched = {view.footprint() for view in views} if written else set()
+        if len(written) * len(touched) > _MOST_PAIRS:
+            return True
+        for first, second in itertools.product(written, touched):
+            for distance in ((1, trips - 1), (1 - trips, -1)):
+                if may_meet(
+                    first, second, ranges, loop.index, distance, step=loop.step, inner=inner
+                ):
+                    return True
+    return False
+
+
+class _Batch:
+    """Copies a loop's body for `count` iterations, of which the first has the index `first`."""
+
+    def __init__(self, loop: Loop, count: int, first: Expr, local: set[Buffer]) -> None:
+        self.loop, self.count = loop, count
+        self.at_first: Mapping[SSAValue, Expr] = {loop.index: first}
+        self.buffers = {buffer: replace(buffer, size=buffer.size * count) for buffer in local}
+
+    def block(self, nodes: Sequence[Node]) -> list[Node]:
+        return list(self._nodes(nodes))
+
+    def _nodes(self, nodes: Sequence[Node]) -> Iterator[Node]:
+        for node in nodes:
+            match node:
+                case Declare():
+                    yield replace(node, buffer=self.buffers[node.buffer])
+                case Step():
+                    yield replace(node, views={n: self._view(v) for n, v in node.views.items()})
+                case Loop():
+                    yield replace(node, body=self.block(node.body))
+                case Branch():
+                    yield replace(node, body=self.block(node.body), orelse=self.block(node.orelse))
+
+    def _view(self, view: View) -> View:
+        stride = (view.start.slope(self.loop.index) or 0) * self.loop.step
+        if view.buffer in self.buffers:
+            stride += view.buffer.size * view.buffer.dtype.itemsize // view.dtype.itemsize
+        return replace(
+            view,
+            buffer=self.buffers.get(view.buffer, view.buffer),
+            start=view.start.substitute(self.at_first),
+            shape=(self.count, *view.shape),
+            strides=(stride, *view.strides),
+            batch=view.batch + 1,
+        )

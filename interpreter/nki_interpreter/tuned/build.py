@@ -1,0 +1,199 @@
+"""Makes the first plan of a function."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from nki_dialect import dtypes
+from nki_dialect.affine import Expr
+from nki_dialect.analysis.access import Access, accesses
+from nki_dialect.analysis.coverage import read_before_written
+from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
+from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
+from nki_dialect.enums import HBM, ON_CHIP
+from nki_dialect.ops import ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import PSUM_ACCUMULATION, SCALAR_REGISTERS, Instruction
+from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.targets import target_of
+from nki_dialect.types import member_count, tensor_type
+from nki_interpreter.semantics import Compute, Move, meaning_of
+from nki_interpreter.semantics.forms import REGISTERS
+from nki_interpreter.semantics.scalars import SCALAR_OPS
+from nki_interpreter.tuned.plan import (
+    DST,
+    Assign,
+    Branch,
+    Buffer,
+    Claim,
+    Declare,
+    Loop,
+    Node,
+    Plan,
+    Repeat,
+    Role,
+    Step,
+    View,
+)
+
+_LARGEST_PRIVATE_FAMILY = 64 << 20
+"""In bytes. A larger one is placed as a ring, and takes less in the memory model."""
+
+
+def build_plan(function: FuncOp, arguments_alias: bool) -> Plan:
+    return _Builder(function, arguments_alias).plan()
+
+
+def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
+    """The placed tiles that may see another's bytes, and those whose bytes they may see."""
+    placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
+    pinned = {tile.op.results[0] for tile in placed if tile.op.placement is Placement.PINNED}
+    disturbed = pinned & exposed
+    for space in ON_CHIP:
+        extents = {tile: _extent(tile) for tile in placed if tile.op.tile.space is space}
+        for tile, live in births(extents):
+            top, bottom, left, right = extents[tile]
+            for other in live:
+                other_top, other_bottom, other_left, other_right = extents[other]
+                if left < other_right and other_left < right:
+                    if top < other_bottom and other_top < bottom:
+                        disturbed |= {tile.op.results[0], other.op.results[0]}
+    return disturbed
+
+
+def _extent(tile: Lifetime) -> tuple[int, int, int, int]:
+    assert tile.address is not None
+    (partition, byte), kind = tile.address, tile.op.tile
+    return partition, partition + kind.rows, byte, byte + kind.row_bytes
+
+
+class _Builder:
+    def __init__(self, function: FuncOp, arguments_alias: bool) -> None:
+        self.function, self.target = function, target_of(function)
+        self.accesses: dict[Operation, list[Access]] = {}
+        for op in function.walk():
+            if isinstance(op, Instruction):
+                self.accesses[op] = list(accesses(op))
+            elif isinstance(op, ReturnOp):
+                self.results = self.accesses[op] = list(map(Access.to, op.operands))
+
+        self.exposed = read_before_written(function)
+        self.modelled = disturbed_tiles(function, self.exposed) | set(self._unproven())
+        if arguments_alias:
+            self.modelled.update(function.args)
+        self.returned = {access.root for access in self.results}
+        self.buffers: dict[SSAValue, Buffer] = {}
+
+        self.tracked: set[SSAValue] = set()
+        self.registers: Buffer | None = None
+        for op, operands in self.accesses.items():
+            state = op.state() if isinstance(op, Instruction) else {}
+            if Use.READ in state.get(PSUM_ACCUMULATION, Use.WRITE):
+                self.tracked.add(operands[0].root)
+            if Use.READ in state.get(SCALAR_REGISTERS, Use.WRITE):
+                lanes = self.target.partitions
+                self.registers = Buffer(Role.PRIVATE, dtypes.float32, lanes, needs_fill=True)
+
+    def _unproven(self) -> Iterator[SSAValue]:
+        """The tensors with an access that has to be checked while the program runs."""
+        ranges = Ranges()
+        for op, operands in self.accesses.items():
+            for access in operands:
+                verdicts = (find_breach(op, limit, ranges) for limit in access.limits())
+                if any(verdict is not Verdict.SAFE for verdict in verdicts):
+                    yield access.root
+
+    def plan(self) -> Plan:
+        arguments = [self.buffer(argument, Role.ARGUMENT) for argument in self.function.args]
+        body = list(self.block(self.function.body.block))
+        if self.registers:
+            body.insert(0, Declare(self.registers))
+        return Plan(arguments, body, list(map(self.view, self.results)), self.registers)
+
+    def buffer(self, root: SSAValue, role: Role) -> Buffer:
+        tile, members = tensor_type(root), member_count(root)
+        bulky = tile.space in HBM or tile.nbytes * members > _LARGEST_PRIVATE_FAMILY
+        if root in self.modelled or (members > 1 and bulky):
+            role = Role.MODELLED
+        self.buffers[root] = Buffer(
+            role,
+            tile.dtype,
+            tile.size * members,
+            needs_fill=root in self.exposed,
+            tracks_accumulation=root in self.tracked,
+        )
+        return self.buffers[root]
+
+    def block(self, block: Block) -> Iterator[Node]:
+        for op in block.ops:
+            match op:
+                case Instruction():
+                    yield self.step(op)
+                case Allocation():
+                    role = Role.RESULT if op.results[0] in self.returned else Role.PRIVATE
+                    yield Declare(self.buffer(op.results[0], role), op)
+                case ForOp():
+                    lower, upper = op.bounds()
+                    yield Loop(op.index, lower, upper, op.step, list(self.block(op.block)))
+                case ScopeOp() | UnrolledOp():
+                    yield from self.block(op.block)
+                case IfOp():
+                    orelse = itertools.chain.from_iterable(map(self.block, op.orelse.blocks))
+                    yield Branch(op.condition(), list(self.block(op.block)), list(orelse))
+                case WhileOp():
+                    yield Repeat(list(self.block(op.block)), op.condition)
+                case _ if isinstance(op, SCALAR_OPS):
+                    yield Assign(op)
+
+    def view(self, access: Access) -> View:
+        buffer, tile, kind = self.buffers[access.root], tensor_type(access.root), access.view
+        itemsize = kind.dtype.itemsize
+        start = access.member * (tile.nbytes // itemsize) + access.offset
+        start += access.partition * (tile.row_bytes // itemsize)
+        kept = access if buffer.role is Role.MODELLED else None
+        return View(buffer, access.use, kind.dtype, start, kind.shape, access.strides, kept)
+
+    def step(self, op: Instruction) -> Step:
+        operands = {access.field: access for access in self.accesses[op]}
+        views = {name: self.view(access) for name, access in operands.items()}
+        step = Step(op, meaning_of(op, self.target), views, op.indices())
+        if isinstance(step.meaning, Move):
+            _align(step, step.meaning)
+            return step
+        for name in step.meaning.parameters:
+            if name != REGISTERS and name not in views and name not in step.indices:
+                step.others[name] = getattr(op, name)
+        state = op.state()
+        if self.registers and SCALAR_REGISTERS in state:
+            assert isinstance(step.meaning, Compute)
+            data = operands[step.meaning.parameters[1]]
+            views[REGISTERS] = self._lanes(self.registers, data.partition, data.view.rows)
+        if PSUM_ACCUMULATION in state and views[DST].buffer.tracks_accumulation:
+            dst = operands[DST]
+            step.claim = Claim(dst, dst.member, dst.partition, dst.offset)
+        return step
+
+    @staticmethod
+    def _lanes(registers: Buffer, first: Expr, count: int) -> View:
+        return View(registers, Use.READ | Use.WRITE, registers.dtype, first, (count, 1), (1, 1))
+
+
+def _align(step: Step, move: Move) -> None:
+    """Give both sides of a copy one shape where strides can, so that it can be forwarded."""
+    dst, source = step.views[DST], step.views[move.source]
+    if source.is_modelled or dst.is_modelled:
+        return
+    if move.transposed:
+        shape, strides = source.shape, source.strides
+        source = replace(source, shape=(*shape[1:], shape[0]), strides=(*strides[1:], strides[0]))
+        step.meaning = Move(move.source)
+    if same_shape := source.reshaped(dst.shape):
+        source = same_shape
+    else:
+        dst = dst.reshaped(source.shape) or dst
+    step.views[DST], step.views[move.source] = dst, source

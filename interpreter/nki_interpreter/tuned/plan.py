@@ -1,0 +1,207 @@
+"""A program as the tuned path sees it: loops of steps on strided views of flat buffers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from typing import Any, TypeAlias
+
+from xdsl.ir import Operation, SSAValue
+
+from nki_dialect import dtypes
+from nki_dialect.affine import Expr, Predicate
+from nki_dialect.analysis.access import Access, Footprint
+from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.dtypes import DType
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.types import restride
+from nki_interpreter.semantics import Meaning
+
+DST = "dst"
+
+
+class Role(Enum):
+    PRIVATE = auto()
+    """Memory of the plan's own, which nothing else can see."""
+    ARGUMENT = auto()
+    RESULT = auto()
+    MODELLED = auto()
+    """Kept as the reference path keeps it: in the memory model, with every access checked."""
+
+
+@dataclass(eq=False)
+class Buffer:
+    role: Role
+    dtype: DType
+    size: int
+    """In elements."""
+    needs_fill: bool = False
+    """Whether an element may be read before it is written."""
+    is_wide: bool = False
+    """Whether its narrow floats are held as float32."""
+    tracks_accumulation: bool = False
+
+    @property
+    def held(self) -> DType:
+        return dtypes.float32 if self.is_wide else self.dtype
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.held.itemsize
+
+
+@dataclass(frozen=True)
+class View:
+    """Part of a buffer, counted in elements of `dtype`."""
+
+    buffer: Buffer
+    use: Use
+    dtype: DType
+    start: Expr
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    access: Access | None = None
+    """Locates a view of a modelled buffer, which no rewrite may change."""
+    batch: int = 0
+    """How many leading dimensions stand for iterations."""
+
+    @property
+    def held(self) -> DType:
+        return dtypes.float32 if self.buffer.is_wide else self.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_modelled(self) -> bool:
+        return self.buffer.role is Role.MODELLED
+
+    def footprint(self) -> Footprint:
+        pattern = zip(self.strides, self.shape, strict=True)
+        return Footprint.of_elements(self.start, pattern, self.dtype.itemsize)
+
+    def spans_its_buffer(self) -> bool:
+        """Whether it holds every element exactly once."""
+        whole = Footprint.of(Expr(), [(1, self.buffer.size * self.dtype.itemsize)])
+        same_count = self.dtype is self.buffer.dtype and self.size == self.buffer.size
+        return same_count and self.footprint() == whole
+
+    def repeats_no_element(self) -> bool:
+        """True only if that is certain."""
+        reached = 1
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if size > 1 and stride < reached:
+                return False
+            reached += stride * (size - 1)
+        return True
+
+    def reshaped(self, shape: tuple[int, ...], kept: int = 0) -> View | None:
+        """The same elements under `shape`, whose first `kept` dimensions are as before."""
+        if shape == self.shape:
+            return self
+        strides = restride(self.shape[kept:], self.strides[kept:], shape[kept:])
+        if strides is None:
+            return None
+        return replace(self, shape=shape, strides=self.strides[:kept] + strides)
+
+
+@dataclass(eq=False)
+class Declare:
+    """The start of a buffer's life, which ends with the block."""
+
+    buffer: Buffer
+    op: Allocation | None = None
+
+
+@dataclass(eq=False)
+class Step:
+    op: Operation
+    meaning: Meaning
+    views: dict[str, View]
+    indices: dict[str, Expr] = field(default_factory=dict)
+    others: dict[str, Any] = field(default_factory=dict)
+    """Immediates and run-time scalars."""
+    claim: Claim | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Where in its tile a matmul writes, for a tile on which some matmul needs to know."""
+
+    access: Access
+    member: Expr
+    partition: Expr
+    offset: Expr
+
+    def indices(self) -> tuple[Expr, Expr, Expr]:
+        return self.member, self.partition, self.offset
+
+
+@dataclass(eq=False)
+class Assign:
+    """An op on run-time scalars."""
+
+    op: Operation
+
+
+@dataclass(eq=False)
+class Loop:
+    index: SSAValue
+    lower: Expr
+    upper: Expr
+    step: int
+    body: list[Node]
+
+    @property
+    def trips(self) -> int | None:
+        span = (self.upper - self.lower).value
+        return None if span is None else max(0, -(-span // self.step))
+
+    def bound_index(self, ranges: Ranges) -> None:
+        ranges[self.index] = ranges.of_loop(self.lower, self.upper, self.step)
+
+
+@dataclass(eq=False)
+class Branch:
+    condition: SSAValue | Sequence[Predicate]
+    body: list[Node]
+    orelse: list[Node]
+
+
+@dataclass(eq=False)
+class Repeat:
+    body: list[Node]
+    condition: SSAValue
+
+
+Node: TypeAlias = Declare | Step | Assign | Loop | Branch | Repeat
+
+
+@dataclass
+class Plan:
+    arguments: list[Buffer]
+    body: list[Node]
+    results: list[View]
+    registers: Buffer | None
+    """The scalar engine's, if an instruction reads what an earlier one left there."""
+
+
+def blocks_of(node: Node) -> Sequence[list[Node]]:
+    if isinstance(node, Branch):
+        return node.body, node.orelse
+    return (node.body,) if isinstance(node, Loop | Repeat) else ()
+
+
+def walk(nodes: Iterable[Node]) -> Iterator[Node]:
+    for node in nodes:
+        yield node
+        for block in blocks_of(node):
+            yield from walk(block)
+
+
+def steps(nodes: Iterable[Node]) -> Iterator[Step]:
+    return (node for node in walk(nodes) if isinstance(node, Step))

@@ -1,0 +1,103 @@
+"""What one run of a plan holds, and closures that read it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from nki_dialect.affine import Division, Expr
+from nki_interpreter.memory import Accumulation, Array, Family, Machine, Tensor
+from nki_interpreter.tuned.plan import Buffer, Plan, View
+from nki_interpreter.tuned.scratch import aligned_bytes, assign_scratch
+
+Action = Callable[[], None]
+
+
+class State:
+    def __init__(self, plan: Plan) -> None:
+        self.scratch = assign_scratch(plan.body)
+        self.memory: dict[Buffer, Array] = {}
+        """The bytes of the buffers that differ from run to run."""
+        self.tensors: dict[Buffer, Family | Sequence[Tensor]] = {}
+        self.accumulations: dict[Buffer, dict[int, Accumulation]] = {}
+        self.machine: Machine | None = None
+        self.values: list[int] = []
+        self._slots: dict[SSAValue, int] = {}
+        self._temporaries: dict[tuple[int, int], Array] = {}
+
+    def clear(self) -> None:
+        """Let go of the caller's arrays."""
+        self.memory.clear()
+        self.tensors.clear()
+        self.machine = None
+
+    def slot(self, value: SSAValue) -> int:
+        if value not in self._slots:
+            self._slots[value] = len(self.values)
+            self.values.append(0)
+        return self._slots[value]
+
+    def index(self, expression: Expr) -> Callable[[], int]:
+        constant, values = expression.constant, self.values
+        plain, divided = [], []
+        for atom, coefficient in expression.terms.items():
+            if isinstance(atom, Division):
+                divided.append((self.index(atom.dividend), atom, coefficient))
+            else:
+                plain.append((self.slot(atom), coefficient))
+
+        def evaluate() -> int:
+            total = constant
+            for slot, coefficient in plain:
+                total += values[slot] * coefficient
+            for dividend, division, coefficient in divided:
+                total += divmod(dividend(), division.divisor)[division.is_remainder] * coefficient
+            return total
+
+        return evaluate
+
+    def array(self, op: Operation, view: View) -> Callable[[], Array]:
+        if view.is_modelled:
+            return self._modelled_array(op, view)
+        buffer, shape, dtype = view.buffer, view.shape, view.held.dtype
+        strides = tuple(stride * dtype.itemsize for stride in view.strides)
+        start = self.index(view.start * dtype.itemsize)
+        memory = self.scratch if buffer in self.scratch else self.memory
+        if memory is self.scratch and not view.start.terms and _is_inside(view):
+            fixed = np.ndarray(shape, dtype, memory[buffer], start(), strides)
+            return lambda: fixed
+        return lambda: np.ndarray(shape, dtype, memory[buffer], start(), strides)
+
+    def _modelled_array(self, op: Operation, view: View) -> Callable[[], Array]:
+        assert view.access is not None
+        subject = f"{op.name}: `{view.access.field}`"
+        limits = [(limit, self.index(limit.index)) for limit in view.access.limits()]
+
+        def locate() -> Array:
+            place = []
+            for limit, index in limits:
+                place.append(value := index())
+                if not limit.low <= value <= limit.high:
+                    raise limit.exceeded(value, subject).at_op(op)
+            member, partition, offset = place
+            tensor = self.tensors[view.buffer][member]
+            return tensor.view(view.dtype, view.shape, view.strides, partition, offset)
+
+        return locate
+
+    def temporary(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        """An array for the length of one step. Those of one step need different slots."""
+        size = 1 << (int(np.prod(shape)) * dtype.itemsize - 1).bit_length()
+        if (slot, size) not in self._temporaries:
+            self._temporaries[slot, size] = aligned_bytes(size)
+        return np.ndarray(shape, dtype, self._temporaries[slot, size])
+
+
+def _is_inside(view: View) -> bool:
+    """A view that can never run may lie anywhere."""
+    footprint = view.footprint()
+    end = footprint.start.constant + sum(stride * (n - 1) for stride, n in footprint.dimensions)
+    return footprint.start.constant >= 0 and end < view.buffer.size * view.buffer.dtype.itemsize

@@ -1,0 +1,185 @@
+"""Makes a closure of each step, which converts and copies only what it must."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from nki_dialect import dtypes
+from nki_dialect.ops.fields import Use
+from nki_dialect.types import tensor_type
+from nki_interpreter.memory import Accumulation, Array, Region
+from nki_interpreter.semantics import Compute, Direct, Move
+from nki_interpreter.semantics.conversion import FLOAT, immediate, load, move, store
+from nki_interpreter.semantics.forms import ACCUMULATE
+from nki_interpreter.tuned.plan import DST, Step, View
+from nki_interpreter.tuned.state import Action, State
+
+Getter = Callable[[], Any]
+
+_ROUNDING_SLOT = -1
+
+
+def bind_step(step: Step, state: State) -> Action:
+    match step.meaning:
+        case Move():
+            return _bind_move(step, step.meaning, state)
+        case Compute():
+            return _ComputeBinding(step, step.meaning, state).action()
+        case Direct():
+            return _bind_direct(step, step.meaning, state)
+
+
+def _bind_move(step: Step, meaning: Move, state: State) -> Action:
+    dst, source = step.views[DST], step.views[meaning.source]
+    to, origin = state.array(step.op, dst), state.array(step.op, source)
+    dst_held, source_held = dst.held, source.held
+
+    def elements() -> Array:
+        return np.moveaxis(origin(), 0, -1)
+
+    read = elements if meaning.transposed else origin
+    if not dst.buffer.is_wide or dst.dtype is source.dtype:
+        return lambda: move(to(), dst_held, read(), source_held)
+    narrow = state.temporary(_ROUNDING_SLOT, dst.shape, dst.dtype.dtype)
+
+    def round_and_widen() -> None:
+        move(narrow, dst.dtype, read(), source_held)
+        load(to(), narrow)
+
+    return round_and_widen
+
+
+def _bind_direct(step: Step, meaning: Direct, state: State) -> Action:
+    def getter(name: str) -> Getter:
+        if name in step.views:
+            return state.array(step.op, step.views[name])
+        if name in step.indices:
+            return state.index(step.indices[name])
+        if isinstance(other := step.others[name], SSAValue):
+            slot = state.slot(other)
+            return lambda: state.values[slot]
+        return lambda: other
+
+    getters = [getter(name) for name in meaning.parameters]
+    slots = [state.slot(result) for result in step.op.results]
+
+    def run() -> None:
+        result = meaning.run(*[get() for get in getters])
+        for slot in slots:
+            state.values[slot] = result
+
+    return run
+
+
+class _ComputeBinding:
+    def __init__(self, step: Step, meaning: Compute, state: State) -> None:
+        self.step, self.meaning, self.state = step, meaning, state
+        self.write_backs: list[Action] = []
+
+    def action(self) -> Action:
+        getters = [self.getter(slot, name) for slot, name in enumerate(self.meaning.parameters)]
+        function, write_backs = self.meaning.run, self.write_backs
+
+        def run() -> None:
+            function(*[get() for get in getters])
+            for write_back in write_backs:
+                write_back()
+
+        return run
+
+    def getter(self, slot: int, name: str) -> Getter:
+        step = self.step
+        if name in step.views:
+            return self.operand(slot, name, step.views[name])
+        if name == ACCUMULATE:
+            return self.accumulate()
+        if name in step.indices:
+            return self.state.index(step.indices[name])
+        number = step.others.get(name)
+        constant = None if number is None else immediate(number, self.meaning.domain)
+        return lambda: constant
+
+    def operand(self, slot: int, name: str, view: View) -> Getter:
+        """The operand itself if the function can work on it in place, and else a temporary."""
+        kept, domain = view.batch + 1, self.meaning.domain
+        shape = (*view.shape[:kept], math.prod(view.shape[kept:]))
+        as_rows = view.reshaped(shape, kept)
+        writes = Use.WRITE in view.use
+        is_usable = domain == FLOAT and view.held is dtypes.float32
+        if as_rows and is_usable and (not writes or self.may_write_in_place(name, view)):
+            array = self.state.array(self.step.op, as_rows)
+            if writes and view.buffer.is_wide:
+                self.write_back(as_rows, array, array)
+            return array
+
+        temporary = self.state.temporary(slot, view.shape, domain)
+        rows, array = temporary.reshape(shape), self.state.array(self.step.op, view)
+        if writes:
+            self.write_back(view, array, lambda: temporary)
+        if Use.READ not in view.use:
+            return lambda: rows
+
+        def read() -> Array:
+            load(temporary, array())
+            return rows
+
+        return read
+
+    def may_write_in_place(self, name: str, view: View) -> bool:
+        first_input = self.meaning.parameters[1:2]
+        for other_name, other in self.step.views.items():
+            if other_name == name:
+                continue
+            overlaps = other.buffer is view.buffer or (other.is_modelled and view.is_modelled)
+            is_dst_itself = (other.start, other.shape, other.strides, other.dtype) == (
+                view.start,
+                view.shape,
+                view.strides,
+                view.dtype,
+            )
+            is_allowed = name == DST and other_name in first_input and not view.is_modelled
+            if overlaps and not (is_dst_itself and is_allowed):
+                return False
+        return view.repeats_no_element()
+
+    def write_back(self, view: View, array: Getter, values: Getter) -> None:
+        dtype = view.dtype
+        if not view.buffer.is_wide:
+            self.write_backs.append(lambda: store(array(), dtype, values()))
+            return
+        narrow = self.state.temporary(_ROUNDING_SLOT, view.shape, dtype.dtype)
+
+        def round_and_widen() -> None:
+            store(narrow, dtype, values())
+            load(array(), narrow)
+
+        self.write_backs.append(round_and_widen)
+
+    def accumulate(self) -> Getter:
+        step, state = self.step, self.state
+        flag = state.index(step.indices[ACCUMULATE]) if ACCUMULATE in step.indices else None
+        if step.claim is None:
+            assert flag is not None
+            return lambda: flag() > 0
+        member, partition, offset = map(state.index, step.claim.indices())
+        access, dst = step.claim.access, step.views[DST]
+        region, itemsize = Region.of(access), access.view.dtype.itemsize
+
+        def accumulation() -> Accumulation:
+            if dst.is_modelled:
+                return state.tensors[dst.buffer][member()].accumulation
+            known, index = state.accumulations[dst.buffer], member()
+            if index not in known:
+                known[index] = Accumulation(tensor_type(access.root))
+            return known[index]
+
+        def claim() -> bool | Array:
+            written = accumulation().claim(region.moved(partition(), offset() * itemsize))
+            return written if flag is None else flag() > 0
+
+        return claim

@@ -1,0 +1,1 @@
+"""What the passes and the interpreter may conclude about a program."""

@@ -1,0 +1,120 @@
+"""Which bytes of which tensor an instruction touches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from xdsl.ir import SSAValue
+
+from nki_dialect.affine import ZERO, Expr
+from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.ops import AccessPatternOp, MemberOp
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.syntax import Pattern
+from nki_dialect.types import TensorType, member_count, tensor_type
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """A set of bytes of one tensor, or of one family laid end to end.
+
+    It is in normal form: strides are positive and ascend, and adjoining dimensions are merged.
+    """
+
+    start: Expr
+    dimensions: Pattern
+
+    @staticmethod
+    def of(start: Expr, dimensions: Iterable[tuple[int, int]]) -> Footprint:
+        merged: list[tuple[int, int]] = []
+        for stride, size in sorted(dimensions, key=lambda pair: abs(pair[0])):
+            if size == 1 or stride == 0:
+                continue
+            if stride < 0:
+                start, stride = start + stride * (size - 1), -stride
+            if merged and stride == merged[-1][0] * merged[-1][1]:
+                merged[-1] = (merged[-1][0], merged[-1][1] * size)
+            else:
+                merged.append((stride, size))
+        return Footprint(start, tuple(merged))
+
+    @staticmethod
+    def of_elements(start: Expr, pattern: Iterable[tuple[int, int]], itemsize: int) -> Footprint:
+        in_bytes = [(stride * itemsize, size) for stride, size in pattern]
+        return Footprint.of(start * itemsize, [(1, itemsize), *in_bytes])
+
+
+class Limit(NamedTuple):
+    """A condition for an access to be in bounds: `low <= index <= high`."""
+
+    what: str
+    index: Expr
+    low: int
+    high: int
+
+    def exceeded(self, value: int, subject: str) -> RuleError:
+        allowed = f"from {self.low} to {self.high}" if self.low <= self.high else "none"
+        message = f"{subject} is out of bounds: its {self.what} may be {allowed}, found {value}"
+        return RuleError(message, Code.OUT_OF_BOUNDS)
+
+
+@dataclass(frozen=True)
+class Access:
+    """An operand, traced back to the argument, tile or family that it views."""
+
+    field: str
+    use: Use
+    root: SSAValue
+    member: Expr
+    partition: Expr
+    offset: Expr
+    view: TensorType
+    strides: tuple[int, ...]
+
+    @staticmethod
+    def to(value: SSAValue, use: Use = Use.READ, field: str = "result") -> Access:
+        view = tensor_type(value)
+        member, partition, offset, strides = ZERO, ZERO, ZERO, view.strides
+        if isinstance(pattern := value.owner, AccessPatternOp):
+            (partition, offset), strides, value = pattern.start(), pattern.strides, pattern.source
+        if isinstance(pick := value.owner, MemberOp):
+            member, value = pick.index, pick.family
+        return Access(field, use, value, member, partition, offset, view, strides)
+
+    @property
+    def pattern(self) -> Pattern:
+        return tuple(zip(self.strides, self.view.shape, strict=True))
+
+    def footprint(self) -> Footprint:
+        tile = tensor_type(self.root)
+        within = Footprint.of_elements(self.offset, self.pattern, self.view.dtype.itemsize)
+        base = self.member * tile.nbytes + self.partition * tile.row_bytes
+        return Footprint(base + within.start, within.dimensions)
+
+    def limits(self) -> list[Limit]:
+        """Those of the member, the partition and the offset, in that order."""
+        tile, itemsize = tensor_type(self.root), self.view.dtype.itemsize
+        pattern, extent, spare_rows = self.pattern, tile.nbytes // itemsize, 0
+        if tile.space.on_chip:
+            pattern, extent = pattern[1:], tile.row_bytes // itemsize
+            spare_rows = tile.rows - self.view.rows
+        below, above = reach(pattern)
+        return [
+            Limit("member", self.member, 0, member_count(self.root) - 1),
+            Limit("first partition", self.partition, 0, spare_rows),
+            Limit("offset", self.offset, -below, extent - 1 - above),
+        ]
+
+
+def reach(pattern: Iterable[tuple[int, int]]) -> tuple[int, int]:
+    """The lowest and the highest element of a pattern, counted from its start."""
+    spans = [stride * (size - 1) for stride, size in pattern]
+    return sum(span for span in spans if span < 0), sum(span for span in spans if span > 0)
+
+
+def accesses(op: Instruction) -> Iterator[Access]:
+    for field, value, use in op.tensors():
+        yield Access.to(value, use, field)

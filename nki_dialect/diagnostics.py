@@ -1,0 +1,149 @@
+"""Findings, the errors that carry them, and the source locations that they point to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    CallSiteLoc,
+    FileLineColLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation
+from xdsl.utils.exceptions import DiagnosticException, VerifyException
+
+
+class Code(StrEnum):
+    """The stable name of a kind of fault."""
+
+    ILLEGAL_OPERAND = "illegal-operand"
+    OUT_OF_BOUNDS = "out-of-bounds"
+    OVER_CAPACITY = "over-capacity"
+    START_PARTITION = "start-partition"
+    ILLEGAL_SCOPE = "illegal-scope"
+    BAD_ARGUMENT = "bad-argument"
+    INVALID_IR = "invalid-ir"
+
+
+class Frame(NamedTuple):
+    file: str
+    line: int
+    column: int = 0
+
+
+UNKNOWN_FRAME = Frame("<unknown>", 0)
+
+
+@dataclass(frozen=True)
+class Note:
+    file: str
+    line: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}: note: {self.message}"
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: str
+    message: str
+    file: str
+    line: int
+    notes: tuple[Note, ...] = ()
+
+    def __str__(self) -> str:
+        head = f"{self.file}:{self.line}: {self.severity}: {self.message} [{self.code}]"
+        return "\n".join([head, *map(str, self.notes)])
+
+
+class KernelError(DiagnosticException):
+    """A kernel, or its IR, cannot be traced, lowered or run."""
+
+    def __init__(self, *findings: Finding) -> None:
+        super().__init__(*findings)
+        self.findings = list(findings)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.findings))
+
+
+class KernelTypeError(KernelError, TypeError):
+    pass
+
+
+class KernelValueError(KernelError, ValueError):
+    pass
+
+
+class KernelIndexError(KernelError, IndexError):
+    pass
+
+
+class RuleError(VerifyException):
+    """A broken rule. Whoever knows the location turns it into a `KernelError`."""
+
+    def __init__(
+        self,
+        message: str,
+        code: Code = Code.ILLEGAL_OPERAND,
+        kind: type[KernelError] = KernelValueError,
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.kind = KernelIndexError if code is Code.OUT_OF_BOUNDS else kind
+
+    def about(self, subject: str) -> RuleError:
+        return RuleError(f"{subject}: {self}", self.code, self.kind)
+
+    def at(self, stack: Sequence[Frame], notes: Iterable[Note] = ()) -> KernelError:
+        """The error at a call stack, innermost frame first."""
+        (file, line, _), *callers = stack or [UNKNOWN_FRAME]
+        calls = [Note(caller.file, caller.line, "called from here") for caller in callers]
+        return self.kind(Finding(self.code.value, "error", str(self), file, line, (*calls, *notes)))
+
+    def at_op(self, op: Operation, notes: Iterable[Note] = ()) -> KernelError:
+        return self.at(call_stack(op), notes)
+
+
+def location_of(stack: Sequence[Frame]) -> LocationAttr:
+    """The location attribute for a call stack, innermost frame first."""
+    location = UNKNOWN_LOC
+    for file, line, column in reversed(stack):
+        here = FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+        location = here if location is UNKNOWN_LOC else CallSiteLoc(here, location)
+    return location
+
+
+def _frames(location: Attribute) -> Iterator[Frame]:
+    match location:
+        case FileLineColLoc():
+            yield Frame(location.filename.data, location.line.data, location.column.data)
+        case CallSiteLoc():
+            yield from _frames(location.callee)
+            yield from _frames(location.caller)
+        case NameLoc():
+            yield from _frames(location.location)
+
+
+def call_stack(op: Operation) -> list[Frame]:
+    """Where an op came from, innermost frame first. Without a location, its parent's serves."""
+    stack = list(_frames(op.location))
+    parent = op.parent_op()
+    return stack or (call_stack(parent) if parent else [UNKNOWN_FRAME])
+
+
+def note_at(op: Operation, message: str) -> Note:
+    """A note at the op's line that also names the kernel's own line, if a helper made the op."""
+    first, *callers = call_stack(op)
+    if callers:
+        message += f" (called from {callers[-1].file}:{callers[-1].line})"
+    return Note(first.file, first.line, message)

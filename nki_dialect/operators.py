@@ -1,0 +1,143 @@
+"""The operators that instructions take, and which instructions may take which."""
+
+from enum import auto
+
+from nki_dialect.enums import Keyword
+
+
+class Operator(Keyword):
+    bitwise_and = auto()
+    bitwise_or = auto()
+    bitwise_xor = auto()
+    invert = auto()
+    left_shift = auto()
+    right_shift = auto()
+    equal = auto()
+    not_equal = auto()
+    less = auto()
+    less_equal = auto()
+    greater = auto()
+    greater_equal = auto()
+    add = auto()
+    subtract = auto()
+    multiply = auto()
+    maximum = auto()
+    minimum = auto()
+    logical_and = auto()
+    logical_or = auto()
+    logical_xor = auto()
+    power = auto()
+    abs_max = auto()
+    abs_min = auto()
+    abs = auto()
+    square = auto()
+    relu = auto()
+    rsqrt = auto()
+    reciprocal = auto()
+    copy = auto()
+    sigmoid = auto()
+    gelu = auto()
+    gelu_dx = auto()
+    gelu_apprx_tanh = auto()
+    gelu_apprx_sigmoid = auto()
+    gelu_apprx_sigmoid_dx = auto()
+    silu = auto()
+    silu_dx = auto()
+    tanh = auto()
+    softplus = auto()
+    mish = auto()
+    erf = auto()
+    erf_dx = auto()
+    exp = auto()
+    log = auto()
+    sin = auto()
+    arctan = auto()
+    sqrt = auto()
+    sign = auto()
+    divide = auto()
+    fmod = auto()
+
+    def __repr__(self) -> str:
+        return f"nl.{self.name}"
+
+
+BITWISE = (
+    Operator.bitwise_and,
+    Operator.bitwise_or,
+    Operator.bitwise_xor,
+    Operator.invert,
+    Operator.left_shift,
+    Operator.right_shift,
+)
+COMPARISONS = (
+    Operator.equal,
+    Operator.not_equal,
+    Operator.less,
+    Operator.less_equal,
+    Operator.greater,
+    Operator.greater_equal,
+)
+BINARY_ARITHMETIC = (
+    Operator.add,
+    Operator.subtract,
+    Operator.multiply,
+    Operator.maximum,
+    Operator.minimum,
+    Operator.logical_and,
+    Operator.logical_or,
+    Operator.logical_xor,
+    Operator.power,
+    Operator.abs_max,
+    Operator.abs_min,
+    *COMPARISONS,
+)
+UNARY_ARITHMETIC = (
+    Operator.abs,
+    Operator.square,
+    Operator.relu,
+    Operator.rsqrt,
+    Operator.reciprocal,
+)
+UNARY = (*UNARY_ARITHMETIC, Operator.invert)
+ALU = (*BINARY_ARITHMETIC, *UNARY_ARITHMETIC, *BITWISE)
+BINARY = tuple(operator for operator in ALU if operator not in UNARY)
+REDUCTIONS = (
+    Operator.bitwise_and,
+    Operator.bitwise_or,
+    Operator.bitwise_xor,
+    Operator.add,
+    Operator.subtract,
+    Operator.multiply,
+    Operator.maximum,
+    Operator.minimum,
+    Operator.logical_and,
+    Operator.logical_or,
+    Operator.logical_xor,
+)
+ACTIVATIONS = (
+    Operator.copy,
+    Operator.square,
+    Operator.sigmoid,
+    Operator.relu,
+    Operator.gelu,
+    Operator.gelu_dx,
+    Operator.gelu_apprx_tanh,
+    Operator.gelu_apprx_sigmoid,
+    Operator.gelu_apprx_sigmoid_dx,
+    Operator.silu,
+    Operator.silu_dx,
+    Operator.tanh,
+    Operator.softplus,
+    Operator.mish,
+    Operator.erf,
+    Operator.erf_dx,
+    Operator.exp,
+    Operator.log,
+    Operator.sin,
+    Operator.arctan,
+    Operator.sqrt,
+    Operator.rsqrt,
+    Operator.reciprocal,
+    Operator.sign,
+    Operator.abs,
+)

@@ -1,0 +1,416 @@
+"""Loops, branches and scopes. Their regions are single blocks that yield nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    i1,
+    i64,
+)
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, Block, Operation, Region, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import HasParent, IsTerminator, NoTerminator, RecursiveMemoryEffect
+
+from nki_dialect import syntax
+from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
+from nki_dialect.enums import Axis, Comparison
+from nki_dialect.ops.directives import PipelineStageDirective, check_directives
+from nki_dialect.ops.rules import require
+
+
+class ScopeKind(StrEnum):
+    KERNEL = auto()
+    ALLOCATION = auto()
+    """No tile allocated inside outlives it."""
+    NO_REORDER = auto()
+    HINT = auto()
+    """Only carries directives."""
+    STAGES = auto()
+    """Holds the stages of a pipeline."""
+    STAGE = auto()
+    ITERATION = auto()
+    """One iteration of an `nki.unrolled` loop."""
+
+
+@irdl_attr_definition
+class AxisAttr(EnumAttribute[Axis], SpacedOpaqueSyntaxAttribute):
+    name = "nki.axis"
+
+
+@irdl_attr_definition
+class ScopeKindAttr(EnumAttribute[ScopeKind], SpacedOpaqueSyntaxAttribute):
+    name = "nki.scope_kind"
+
+
+class RegionOp(IRDLOperation):
+    """An op with a body, and perhaps with directives for it."""
+
+    directive_list = opt_prop_def(ArrayAttr[Attribute], prop_name="directives")
+
+    traits = traits_def(NoTerminator(), RecursiveMemoryEffect())
+
+    @property
+    def block(self) -> Block:
+        """The body."""
+        return self.regions[0].block
+
+    @property
+    def directives(self) -> tuple[Attribute, ...]:
+        return () if self.directive_list is None else self.directive_list.data
+
+    def direct(self, directives: Sequence[Attribute]) -> Self:
+        self.directive_list = ArrayAttr(directives) if directives else None
+        return self
+
+    def verify_body(self, arguments: Sequence[Attribute] = ()) -> None:
+        for region in self.regions:
+            for block in region.blocks:
+                require(
+                    list(block.arg_types) == list(arguments),
+                    f"expected {len(arguments)} index arguments, found {len(block.args)} arguments",
+                )
+        check_directives(self.directives)
+
+    def parse_body(self, parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Self:
+        """Parse what follows the op's own syntax."""
+        directives = parser.parse_optional_comma_separated_list(
+            parser.Delimiter.SQUARE, parser.parse_attribute
+        )
+        if attributes := parser.parse_optional_attr_dict_with_keyword():
+            self.attributes.update(attributes.data)
+        self.regions[0].detach_block(0)
+        parser.parse_region(arguments).move_blocks(self.regions[0])
+        return self.direct(directives or ())
+
+    def print_body(self, printer: Printer) -> None:
+        if self.directive_list:
+            printer.print_string(" ")
+            printer.print_attribute(self.directive_list)
+        printer.print_op_attributes(self.attributes, print_keyword=True)
+        _print_region(printer, self.regions[0])
+
+
+def _print_region(printer: Printer, region: Region) -> None:
+    printer.print_string(" ")
+    printer.print_region(region, print_entry_block_args=False, print_empty_block=False)
+
+
+@irdl_op_definition
+class ForOp(RegionOp):
+    """The one loop op. Its index runs from `lower` up to, but without, `upper`.
+
+    ```mlir
+    nki.for sequential %j = 0 to %i floordiv 4 [#nki.multi_buffer<2>] { ... }
+    ```
+    """
+
+    name = "nki.for"
+
+    indices = var_operand_def(IndexType)
+    axis_attr = prop_def(AxisAttr, prop_name="axis")
+    bounds_map = prop_def(AffineMapAttr)
+    step_attr = prop_def(IntegerAttr, prop_name="step")
+    body = region_def("single_block")
+
+    @classmethod
+    def of(cls, axis: Axis, lower: Expr, upper: Expr, step: int = 1) -> Self:
+        indices, bounds_map = to_affine_map([lower, upper])
+        return cls.create(
+            operands=indices,
+            properties={
+                "axis": AxisAttr(axis),
+                "bounds_map": bounds_map,
+                "step": IntegerAttr(step, i64),
+            },
+            regions=[Region(Block(arg_types=[IndexType()]))],
+        )
+
+    @property
+    def axis(self) -> Axis:
+        return self.axis_attr.data
+
+    @property
+    def index(self) -> SSAValue:
+        return self.block.args[0]
+
+    @property
+    def step(self) -> int:
+        return self.step_attr.value.data
+
+    def bounds(self) -> list[Expr]:
+        return from_affine_map(self.indices, self.bounds_map, 2)
+
+    def trips(self) -> int | None:
+        """The number of iterations, if it is constant."""
+        lower, upper = self.bounds()
+        span = (upper - lower).value
+        return None if span is None else max(0, -(-span // self.step))
+
+    def verify_(self) -> None:
+        self.verify_body([IndexType()])
+        self.bounds()
+        require(self.step > 0, f"expected a positive step, found {self.step}")
+        require(
+            self.axis is Axis.DYNAMIC or all(isinstance(i.owner, Block) for i in self.indices),
+            f"a loop with a run-time bound must be dynamic, found {self.axis}",
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        axis = parser.parse_str_enum(Axis)
+        index = parser.parse_argument(expect_type=False).resolve(IndexType())
+        parser.parse_punctuation("=")
+        lower = syntax.parse_expr(parser)
+        parser.parse_keyword("to")
+        upper = syntax.parse_expr(parser)
+        step = syntax.parse_integer(parser) if parser.parse_optional_keyword("step") else 1
+        return cls.of(axis, lower, upper, step).parse_body(parser, [index])
+
+    def print(self, printer: Printer) -> None:
+        lower, upper = self.bounds()
+        printer.print_string(f" {self.axis} ")
+        printer.print_ssa_value(self.index)
+        printer.print_string(" = ")
+        syntax.print_expr(printer, lower)
+        printer.print_string(" to ")
+        syntax.print_expr(printer, upper)
+        if self.step != 1:
+            printer.print_string(f" step {self.step}")
+        self.print_body(printer)
+
+
+@irdl_op_definition
+class UnrolledOp(RegionOp):
+    """A loop whose iterations differ, in pieces: runs that did fold, and single iterations.
+
+    ```mlir
+    nki.unrolled affine {
+      nki.for affine %i = 0 to 63 { ... }
+      nki.scope iteration { ... }
+    }
+    ```
+    """
+
+    name = "nki.unrolled"
+
+    axis_attr = prop_def(AxisAttr, prop_name="axis")
+    body = region_def("single_block")
+
+    @classmethod
+    def of(cls, axis: Axis) -> Self:
+        return cls.create(properties={"axis": AxisAttr(axis)}, regions=[Region(Block())])
+
+    @property
+    def axis(self) -> Axis:
+        return self.axis_attr.data
+
+    def verify_(self) -> None:
+        self.verify_body()
+        for piece in self.body.ops:
+            require(
+                isinstance(piece, ForOp) or is_scope(piece, ScopeKind.ITERATION),
+                f"expected only loops and iterations inside, found {piece.name}",
+            )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of(parser.parse_str_enum(Axis)).parse_body(parser)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.axis}")
+        self.print_body(printer)
+
+
+@irdl_op_definition
+class ScopeOp(RegionOp):
+    """A region that runs once, in place. A launch grid has a kernel scope for each program.
+
+    ```mlir
+    nki.scope kernel program [0, 1] { ... }
+    nki.scope stage [#nki.pipeline_stage<1>] { ... }
+    ```
+    """
+
+    name = "nki.scope"
+
+    kind_attr = prop_def(ScopeKindAttr, prop_name="kind")
+    program = opt_prop_def(DenseArrayBase.constr(i64))
+    body = region_def("single_block")
+
+    @classmethod
+    def of(cls, kind: ScopeKind, program: Sequence[int] = ()) -> Self:
+        op = cls.create(properties={"kind": ScopeKindAttr(kind)}, regions=[Region(Block())])
+        op.program = DenseArrayBase.from_list(i64, program) if program else None
+        return op
+
+    @property
+    def kind(self) -> ScopeKind:
+        return self.kind_attr.data
+
+    def verify_(self) -> None:
+        self.verify_body()
+        parent = self.parent_op()
+        is_kernel = self.kind is ScopeKind.KERNEL
+        require(is_kernel or self.program is None, "only a kernel scope belongs to a program")
+        if is_kernel:
+            require(not isinstance(parent, RegionOp), "a kernel scope cannot be nested")
+        elif self.kind is ScopeKind.ITERATION:
+            require(isinstance(parent, UnrolledOp), "an iteration belongs in nki.unrolled")
+        elif self.kind is ScopeKind.STAGE:
+            require(
+                [type(directive) for directive in self.directives] == [PipelineStageDirective],
+                "a stage needs its #nki.pipeline_stage directive, and no other",
+            )
+            while parent is not None and not is_scope(parent, ScopeKind.STAGES):
+                parent = parent.parent_op()
+            require(parent is not None, "a stage belongs in a scope of stages")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        kind = parser.parse_str_enum(ScopeKind)
+        program = syntax.parse_integers(parser) if parser.parse_optional_keyword("program") else ()
+        return cls.of(kind, program).parse_body(parser)
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" {self.kind}")
+        if self.program is not None:
+            printer.print_string(f" program {list(self.program.get_values())}")
+        self.print_body(printer)
+
+
+def is_scope(op: Operation | None, kind: ScopeKind) -> bool:
+    return isinstance(op, ScopeOp) and op.properties.get("kind") == ScopeKindAttr(kind)
+
+
+@irdl_op_definition
+class IfOp(RegionOp):
+    """A branch on a conjunction of affine predicates, or on one computed bit.
+
+    ```mlir
+    nki.if (%i - %j ge 0, %j ne 3) { ... }
+    nki.if %bit { ... } else { ... }
+    ```
+    """
+
+    name = "nki.if"
+
+    inputs = var_operand_def()
+    """The indices of the predicates, or else the bit."""
+    differences = opt_prop_def(AffineMapAttr)
+    comparisons = opt_prop_def(ArrayAttr[StringAttr])
+    body = region_def("single_block")
+    orelse = region_def()
+
+    @classmethod
+    def of(cls, condition: SSAValue | Sequence[Predicate]) -> Self:
+        op = cls.create(regions=[Region(Block()), Region()])
+        op.set_condition(condition)
+        return op
+
+    def set_condition(self, condition: SSAValue | Sequence[Predicate]) -> None:
+        if isinstance(condition, SSAValue):
+            self.operands, self.differences, self.comparisons = [condition], None, None
+        else:
+            self.operands, self.differences = to_affine_map(p.difference for p in condition)
+            self.comparisons = ArrayAttr(StringAttr(p.comparison.value) for p in condition)
+
+    def condition(self) -> SSAValue | list[Predicate]:
+        if self.differences is None or self.comparisons is None:
+            require([value.type for value in self.inputs] == [i1], "expected one i1 condition")
+            return self.inputs[0]
+        differences = from_affine_map(self.inputs, self.differences, len(self.comparisons))
+        require(all(value.type == IndexType() for value in self.inputs), "expected indices")
+        for name in self.comparisons:
+            require(name.data in list(Comparison), f"unknown comparison {name}")
+        comparisons = [Comparison(name.data) for name in self.comparisons]
+        return list(map(Predicate, differences, comparisons))
+
+    def verify_(self) -> None:
+        self.verify_body()
+        self.condition()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        predicates = parser.parse_optional_comma_separated_list(
+            parser.Delimiter.PAREN, lambda: syntax.parse_predicate(parser)
+        )
+        op = cls.of(syntax.parse_value(parser) if predicates is None else predicates)
+        op.parse_body(parser)
+        if parser.parse_optional_keyword("else"):
+            parser.parse_region([]).move_blocks(op.orelse)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        condition = self.condition()
+        printer.print_string(" ")
+        if isinstance(condition, SSAValue):
+            printer.print_ssa_value(condition)
+        else:
+            with printer.in_parens():
+                printer.print_list(condition, lambda p: syntax.print_predicate(printer, p))
+        self.print_body(printer)
+        if self.orelse.blocks:
+            printer.print_string(" else")
+            _print_region(printer, self.orelse)
+
+
+@irdl_op_definition
+class WhileOp(RegionOp):
+    """Run the body, and again while the `nki.continue` that ends it gets a set bit."""
+
+    name = "nki.while"
+
+    body = region_def("single_block")
+
+    @classmethod
+    def of(cls) -> Self:
+        return cls.create(regions=[Region(Block())])
+
+    @property
+    def condition(self) -> SSAValue:
+        last = self.block.last_op
+        assert isinstance(last, ContinueOp)
+        return last.condition
+
+    def verify_(self) -> None:
+        self.verify_body()
+        require(isinstance(self.block.last_op, ContinueOp), "expected nki.continue at the end")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.of().parse_body(parser)
+
+    def print(self, printer: Printer) -> None:
+        self.print_body(printer)
+
+
+@irdl_op_definition
+class ContinueOp(IRDLOperation):
+    name = "nki.continue"
+
+    condition = operand_def(i1)
+
+    assembly_format = "`if` $condition attr-dict"
+    traits = traits_def(IsTerminator(), HasParent(WhileOp))

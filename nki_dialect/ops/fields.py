@@ -1,0 +1,424 @@
+"""The kinds of field from which an instruction is declared.
+
+A field says once how a kernel's argument is checked, how the op stores it and how it is printed.
+Read from an op, it gives a plain Python value.
+"""
+
+from __future__ import annotations
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Flag, auto
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
+
+import numpy as np
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    BoolAttr,
+    DenseArrayBase,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    f64,
+    i64,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import IRDLAttrConstraint, opt_operand_def, opt_prop_def, var_operand_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from nki_dialect import syntax
+from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
+from nki_dialect.diagnostics import KernelTypeError, RuleError
+from nki_dialect.dtypes import find_dtype
+from nki_dialect.enums import Comparison, Keyword, Space
+from nki_dialect.syntax import Pattern
+from nki_dialect.types import TensorType
+
+if TYPE_CHECKING:
+    from nki_dialect.ops.instruction import Instruction
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Keyword)
+Stored = tuple[Sequence[SSAValue], Attribute | None]
+"""A field's share of an op: its operands and its property."""
+
+
+class Use(Flag):
+    READ = auto()
+    WRITE = auto()
+
+
+class Field(ABC, Generic[T]):
+    HAS_OPERANDS: ClassVar[bool] = False
+
+    name: str
+    segment: int
+    """Which of the op's operand groups is this field's."""
+
+    def __init__(self, default: T | None = None, *, optional: bool = False) -> None:
+        self.default = default
+        self.required = default is None and not optional
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    @overload
+    def __get__(self, op: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, op: Instruction, owner: type) -> T: ...
+    def __get__(self, op: Instruction | None, owner: type) -> Self | T | None:
+        return self if op is None else self.read(op)
+
+    def read(self, op: Instruction) -> T | None:
+        operands = op.operand_group(self.segment) if self.HAS_OPERANDS else ()
+        stored = op.properties.get(self.name)
+        return self.decode(operands, stored) if operands or stored is not None else self.default
+
+    def mismatch(self, expected: str, found: object) -> RuleError:
+        shown = describe(found)
+        return RuleError(f"`{self.name}` must be {expected}, found {shown}", kind=KernelTypeError)
+
+    def property_def(self, constraint: IRDLAttrConstraint) -> dict[str, object]:
+        return {f"{self.name}_property": opt_prop_def(constraint, prop_name=self.name)}
+
+    @abstractmethod
+    def irdl(self) -> dict[str, object]:
+        """The IRDL definitions that hold the field."""
+
+    @abstractmethod
+    def accept(self, argument: object) -> T:
+        """The value for a kernel's argument or an op's content. Raises if it is not legal."""
+
+    @abstractmethod
+    def encode(self, value: T) -> Stored: ...
+
+    @abstractmethod
+    def decode(self, operands: Sequence[SSAValue], stored: Any) -> T: ...
+
+    @abstractmethod
+    def parse(self, parser: Parser) -> T: ...
+
+    @abstractmethod
+    def print(self, printer: Printer, value: T) -> None: ...
+
+    def integer(self, argument: Any, expected: str = "an integer") -> int:
+        if not isinstance(argument, int | np.integer):
+            raise self.mismatch(expected, argument)
+        number = operator.index(argument)
+        if not -(2**63) <= number < 2**63:
+            raise self.mismatch(f"{expected} within 64 bits", argument)
+        return number
+
+
+def describe(value: object) -> str:
+    if isinstance(value, SSAValue):
+        kind = value.type
+        return f"a tensor {kind.describe()}" if isinstance(kind, TensorType) else f"{kind}"
+    if isinstance(value, np.ndarray):
+        return f"a NumPy array of shape {value.shape}, which must be an argument of the kernel"
+    return repr(value)
+
+
+class Operand(Field[T]):
+    """A tensor in one of the given spaces, or an immediate number where that is allowed."""
+
+    HAS_OPERANDS = True
+
+    def __init__(
+        self,
+        use: Use,
+        spaces: Sequence[Space],
+        *,
+        or_number: bool = False,
+        default: T | None = None,
+        optional: bool = False,
+    ) -> None:
+        super().__init__(default, optional=optional)
+        self.use, self.spaces, self.or_number = use, spaces, or_number
+
+    def irdl(self) -> dict[str, object]:
+        immediate = self.property_def(FloatAttr | IntegerAttr) if self.or_number else {}
+        return {f"{self.name}_operand": opt_operand_def(TensorType), **immediate}
+
+    def accept(self, argument: object) -> Any:
+        if isinstance(argument, SSAValue):
+            if isinstance(argument.type, TensorType) and argument.type.space in self.spaces:
+                return argument
+        elif self.or_number:
+            if isinstance(argument, int | np.integer | np.bool_):
+                return self.integer(int(argument))
+            if isinstance(argument, float | np.floating):
+                return float(argument)
+            if isinstance(argument, np.generic) and find_dtype(argument.dtype):
+                return float(argument.item())
+        expected = [f"a tensor in {' or '.join(self.spaces)}"] if self.spaces else []
+        raise self.mismatch(", or ".join(expected + ["a number"] * self.or_number), argument)
+
+    def encode(self, value: Any) -> Stored:
+        if isinstance(value, SSAValue):
+            return [value], None
+        return [], IntegerAttr(value, i64) if isinstance(value, int) else FloatAttr(value, f64)
+
+    def decode(self, operands: Sequence[SSAValue], stored: Any) -> Any:
+        return operands[0] if operands else stored.value.data
+
+    def parse(self, parser: Parser) -> Any:
+        return syntax.parse_optional_value(parser) or syntax.parse_number(parser)
+
+    def print(self, printer: Printer, value: Any) -> None:
+        if isinstance(value, SSAValue):
+            printer.print_ssa_value(value)
+        else:
+            printer.print_string(syntax.format_number(value))
+
+
+Tile = SSAValue[TensorType]
+
+
+def reads(spaces: Sequence[Space]) -> Operand[Tile]:
+    return Operand(Use.READ, spaces)
+
+
+def writes(spaces: Sequence[Space]) -> Operand[Tile]:
+    return Operand(Use.WRITE, spaces)
+
+
+def updates(spaces: Sequence[Space]) -> Operand[Tile]:
+    """A tensor that is written, but whose old content may survive or count."""
+    return Operand(Use.READ | Use.WRITE, spaces)
+
+
+def may_read(spaces: Sequence[Space]) -> Operand[Tile | None]:
+    return Operand(Use.READ, spaces, optional=True)
+
+
+def may_write(spaces: Sequence[Space]) -> Operand[Tile | None]:
+    return Operand(Use.WRITE, spaces, optional=True)
+
+
+def reads_or_number(spaces: Sequence[Space], optional: bool = True) -> Operand[Tile | float | None]:
+    return Operand(Use.READ, spaces, or_number=True, optional=optional)
+
+
+def number() -> Operand[float]:
+    return Operand(Use.READ, (), or_number=True)
+
+
+class Scalar(Field[SSAValue]):
+    """A run-time integer."""
+
+    HAS_OPERANDS = True
+
+    def irdl(self) -> dict[str, object]:
+        return {f"{self.name}_operand": opt_operand_def(IntegerType)}
+
+    def accept(self, argument: object) -> SSAValue:
+        if isinstance(argument, SSAValue) and isinstance(argument.type, IntegerType):
+            return argument
+        raise self.mismatch("an NkiScalar", argument)
+
+    def encode(self, value: SSAValue) -> Stored:
+        return [value], None
+
+    def decode(self, operands: Sequence[SSAValue], stored: None) -> SSAValue:
+        return operands[0]
+
+    def parse(self, parser: Parser) -> SSAValue:
+        return syntax.parse_value(parser)
+
+    def print(self, printer: Printer, value: SSAValue) -> None:
+        printer.print_ssa_value(value)
+
+
+class Index(Field[Expr]):
+    """An integer that may follow the loop indices, so that it does not keep a loop from folding."""
+
+    HAS_OPERANDS = True
+
+    def irdl(self) -> dict[str, object]:
+        operands = {f"{self.name}_indices": var_operand_def(IndexType)}
+        return operands | self.property_def(AffineMapAttr)
+
+    def accept(self, argument: object) -> Expr:
+        return argument if isinstance(argument, Expr) else Expr(self.integer(argument))
+
+    def encode(self, value: Expr) -> Stored:
+        return to_affine_map([value])
+
+    def decode(self, operands: Sequence[SSAValue], stored: AffineMapAttr | None) -> Expr:
+        if stored is None:
+            raise self.mismatch("a map of its indices", None)
+        return from_affine_map(operands, stored, 1)[0]
+
+    def parse(self, parser: Parser) -> Expr:
+        return syntax.parse_expr(parser)
+
+    def print(self, printer: Printer, value: Expr) -> None:
+        syntax.print_expr(printer, value)
+
+
+class Condition(Index):
+    """A truth value that may follow the loop indices. It holds where the index is positive."""
+
+    def parse(self, parser: Parser) -> Expr:
+        if (constant := parser.parse_optional_boolean()) is not None:
+            return Expr(int(constant))
+        predicate = syntax.parse_predicate(parser)
+        if predicate.comparison is not Comparison.GT:
+            parser.raise_error(f"`{self.name}` must be true, false or a comparison with `gt`")
+        return predicate.difference
+
+    def print(self, printer: Printer, value: Expr) -> None:
+        if value.terms:
+            syntax.print_predicate(printer, Predicate(value, Comparison.GT))
+        else:
+            printer.print_string("true" if value.constant > 0 else "false")
+
+
+class Choice(Field[K]):
+    """One of some members of an enum."""
+
+    def __init__(
+        self, members: Sequence[K], default: K | None = None, *, optional: bool = False
+    ) -> None:
+        super().__init__(default, optional=optional)
+        self.members = {member.name: member for member in members}
+        self.expected = "one of " + ", ".join(self.members)
+
+    def irdl(self) -> dict[str, object]:
+        return self.property_def(StringAttr)
+
+    def accept(self, argument: object) -> K:
+        plain = type(argument) in (int, str)
+        for member in self.members.values():
+            if argument is member or (plain and argument == member.value):
+                return member
+        raise self.mismatch(self.expected, argument)
+
+    def encode(self, value: K) -> Stored:
+        return [], StringAttr(value.name)
+
+    def decode(self, operands: Sequence[SSAValue], stored: StringAttr) -> K:
+        if stored.data not in self.members:
+            raise self.mismatch(self.expected, stored.data)
+        return self.members[stored.data]
+
+    def parse(self, parser: Parser) -> K:
+        return self.decode((), StringAttr(parser.parse_identifier()))
+
+    def print(self, printer: Printer, value: K) -> None:
+        printer.print_string(value.name)
+
+
+class Switch(Field[bool]):
+    def __init__(self) -> None:
+        super().__init__(False)
+
+    def irdl(self) -> dict[str, object]:
+        return self.property_def(BoolAttr)
+
+    def accept(self, argument: object) -> bool:
+        if isinstance(argument, int | np.bool_) and argument in (0, 1):
+            return bool(argument)
+        raise self.mismatch("True or False", argument)
+
+    def encode(self, value: bool) -> Stored:
+        return [], BoolAttr.from_bool(value)
+
+    def decode(self, operands: Sequence[SSAValue], stored: BoolAttr) -> bool:
+        return bool(stored.value.data)
+
+    def parse(self, parser: Parser) -> bool:
+        return parser.parse_boolean()
+
+    def print(self, printer: Printer, value: bool) -> None:
+        printer.print_string("true" if value else "false")
+
+
+class Integer(Field[int]):
+    def irdl(self) -> dict[str, object]:
+        return self.property_def(IntegerAttr)
+
+    def accept(self, argument: object) -> int:
+        return self.integer(argument)
+
+    def encode(self, value: int) -> Stored:
+        return [], IntegerAttr(value, i64)
+
+    def decode(self, operands: Sequence[SSAValue], stored: IntegerAttr) -> int:
+        return stored.value.data
+
+    def parse(self, parser: Parser) -> int:
+        return syntax.parse_integer(parser)
+
+    def print(self, printer: Printer, value: int) -> None:
+        printer.print_string(str(value))
+
+
+class Integers(Field[tuple[int, ...]]):
+    """A list of integers. A lone one counts as a list."""
+
+    def irdl(self) -> dict[str, object]:
+        return self.property_def(DenseArrayBase.constr(i64))
+
+    def accept(self, argument: object) -> tuple[int, ...]:
+        items = argument if isinstance(argument, list | tuple) else [argument]
+        return tuple(self.integer(item, "a list of integers") for item in items)
+
+    def encode(self, value: tuple[int, ...]) -> Stored:
+        return [], DenseArrayBase.from_list(i64, value)
+
+    def decode(
+        self, operands: Sequence[SSAValue], stored: DenseArrayBase[IntegerType]
+    ) -> tuple[int, ...]:
+        return stored.get_values()
+
+    def parse(self, parser: Parser) -> tuple[int, ...]:
+        return syntax.parse_integers(parser)
+
+    def print(self, printer: Printer, value: tuple[int, ...]) -> None:
+        printer.print_string(str(list(value)))
+
+
+class Pairs(Field[Pattern]):
+    """A list of `[step, count]` pairs."""
+
+    def irdl(self) -> dict[str, object]:
+        return self.property_def(DenseArrayBase.constr(i64))
+
+    def accept(self, argument: object) -> Pattern:
+        expected = "a list of [step, count] pairs with positive counts"
+        if not isinstance(argument, list | tuple) or not argument:
+            raise self.mismatch(expected, argument)
+        for pair in argument:
+            is_pair = isinstance(pair, list | tuple) and len(pair) == 2
+            if not is_pair or self.integer(pair[1], expected) < 1:
+                raise self.mismatch(expected, argument)
+        return tuple((self.integer(step, expected), self.integer(n)) for step, n in argument)
+
+    def encode(self, value: Pattern) -> Stored:
+        return [], pairs_attribute(value)
+
+    def decode(self, operands: Sequence[SSAValue], stored: DenseArrayBase[IntegerType]) -> Pattern:
+        return pairs_in(stored)
+
+    def parse(self, parser: Parser) -> Pattern:
+        return syntax.parse_pairs(parser)
+
+    def print(self, printer: Printer, value: Pattern) -> None:
+        printer.print_string(syntax.format_pairs(value))
+
+
+def pairs_attribute(pairs: Sequence[tuple[int, int]]) -> DenseArrayBase[IntegerType]:
+    return DenseArrayBase.from_list(i64, [number for pair in pairs for number in pair])
+
+
+def pairs_in(attribute: DenseArrayBase[IntegerType]) -> Pattern:
+    numbers = attribute.get_values()
+    if len(numbers) % 2:
+        raise RuleError(f"expected pairs of integers, found {len(numbers)} integers")
+    return tuple(zip(numbers[::2], numbers[1::2], strict=True))

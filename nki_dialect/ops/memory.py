@@ -1,0 +1,399 @@
+"""Ops that make tensors, place them and view them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from enum import StrEnum, auto
+from typing import Self
+
+from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, IndexType, StringAttr, i64
+from xdsl.dialects.utils import EnumAttribute
+from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Pure
+
+from nki_dialect import syntax
+from nki_dialect.affine import ZERO, Expr, from_affine_map, to_affine_map
+from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.enums import Space
+from nki_dialect.ops.fields import pairs_attribute, pairs_in
+from nki_dialect.ops.instruction import NAME_ATTRIBUTE
+from nki_dialect.ops.rules import require
+from nki_dialect.syntax import Pattern
+from nki_dialect.targets import Target, target_of
+from nki_dialect.types import FamilyType, TensorType, tensor_type
+
+Address = tuple[int, int]
+"""A start partition, and a byte within each partition."""
+
+
+class Placement(StrEnum):
+    """Who chose a tile's address."""
+
+    PINNED = auto()
+    """The kernel. The tile holds whatever its bytes hold."""
+    ASSIGNED = auto()
+    """The allocator. Like a tile without an address, it is undefined until written."""
+
+
+@irdl_attr_definition
+class PlacementAttr(EnumAttribute[Placement], SpacedOpaqueSyntaxAttribute):
+    name = "nki.placement"
+
+
+def check_tile(tile: TensorType, target: Target) -> None:
+    """Whether the chip could hold such a tensor at all."""
+    if not tile.space.on_chip:
+        return
+    require(
+        tile.rows <= target.partitions,
+        f"a tile may have {target.partitions} partitions, found {tile.describe()}",
+    )
+    if tile.row_bytes > (capacity := target.capacity(tile.space)):
+        raise RuleError(
+            f"{tile.space} holds {capacity} bytes in each partition on {target.name}, "
+            f"found {tile.row_bytes} in {tile.describe()}",
+            Code.OVER_CAPACITY,
+        )
+
+
+def check_address(tile: TensorType, address: Address, target: Target) -> None:
+    partition, byte = address
+    if partition not in (starts := target.start_partitions(tile.rows)):
+        raise RuleError(
+            f"a tile of {tile.rows} partitions must start at one of {list(starts)}, "
+            f"found {partition}",
+            Code.START_PARTITION,
+        )
+    capacity = target.capacity(tile.space)
+    if byte < 0 or byte + tile.row_bytes > capacity:
+        raise RuleError(
+            f"{tile.space} has bytes 0 to {capacity} on {target.name}, "
+            f"found a tile from {byte} to {byte + tile.row_bytes}",
+            Code.OVER_CAPACITY,
+        )
+    require(
+        tile.space is not Space.PSUM or byte % target.psum_bank_bytes == 0,
+        f"a psum tile must start at a multiple of {target.psum_bank_bytes} bytes, found {byte}",
+    )
+
+
+def check_placeable(tile: TensorType) -> None:
+    require(tile.space.on_chip, f"only sbuf and psum tiles have an address, found {tile.space}")
+
+
+def _parse_result_type(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return attributes, parser.parse_type()
+
+
+def _print_result_type(printer: Printer, op: Operation) -> None:
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    printer.print_attribute(op.results[0].type)
+
+
+class AllocatesResult(MemoryEffect):
+    """Names the result, so that `dce` drops an unused tile and `cse` merges none."""
+
+    @classmethod
+    def get_effects(cls, op: Operation) -> set[EffectInstance]:
+        return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
+
+
+class Allocation(IRDLOperation):
+    """An op that makes new tensors each time it runs. A tile holds its bytes from its first use."""
+
+    placement_attr = opt_prop_def(PlacementAttr, prop_name="placement")
+
+    traits = traits_def(AllocatesResult())
+
+    @property
+    def tile(self) -> TensorType:
+        return tensor_type(self.results[0])
+
+    @property
+    def placement(self) -> Placement | None:
+        return None if self.placement_attr is None else self.placement_attr.data
+
+    @property
+    def label(self) -> str:
+        """The tile's name, for messages."""
+        given = self.attributes.get(NAME_ATTRIBUTE)
+        return given.data if isinstance(given, StringAttr) else self.results[0].name_hint or "tile"
+
+    def addresses(self) -> list[Sequence[Expr]]:
+        """The start partition and byte of each member, to be repeated if members remain."""
+        raise NotImplementedError
+
+    def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
+        raise NotImplementedError
+
+    def verify_(self) -> None:
+        check_tile(self.tile, target_of(self))
+        require(
+            (self.placement is None) == (not self.addresses()),
+            "a placement and an address go together",
+        )
+        if self.placement is not None:
+            check_placeable(self.tile)
+
+
+@irdl_op_definition
+class AllocOp(Allocation):
+    """One tensor. Its address may follow the loop indices, as that of a ring does.
+
+    ```mlir
+    %tile = nki.alloc pinned [0, (%i mod 2) * 2048] : !nki.tensor<128x512xf32, sbuf>
+    ```
+    """
+
+    name = "nki.alloc"
+
+    indices = var_operand_def(IndexType)
+    address_map = opt_prop_def(AffineMapAttr)
+    result = result_def(TensorType)
+
+    @classmethod
+    def of(
+        cls, tile: Attribute, placement: Placement | None = None, address: Sequence[Expr] = ()
+    ) -> Self:
+        op = cls.create(result_types=[tile])
+        if placement is not None:
+            op.place_at(placement, address)
+        return op
+
+    def place_at(self, placement: Placement, address: Sequence[Expr]) -> None:
+        self.operands, self.address_map = to_affine_map(address)
+        self.placement_attr = PlacementAttr(placement)
+
+    def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
+        (address,) = addresses
+        self.place_at(placement, [Expr(number) for number in address])
+
+    def addresses(self) -> list[Sequence[Expr]]:
+        if self.address_map is None:
+            return []
+        return [from_affine_map(self.indices, self.address_map, 2)]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        placement = parser.parse_optional_str_enum(Placement)
+        address = syntax.parse_exprs(parser) if placement else []
+        attributes, tile = _parse_result_type(parser)
+        op = cls.of(tile, placement, address)
+        op.attributes.update(attributes)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        for address in self.addresses():
+            printer.print_string(f" {self.placement} ")
+            syntax.print_exprs(printer, address)
+        _print_result_type(printer, self)
+
+
+@irdl_op_definition
+class FamilyOp(Allocation):
+    """Tiles that outlive the iteration that fills them. Each is placed and freed on its own.
+
+    Member `i` has address `i mod n` of the `n` listed, so a short list makes a ring.
+
+    ```mlir
+    %tiles = nki.family assigned [[0, 0], [0, 512]] : !nki.family<8 x !nki.tensor<..., sbuf>>
+    ```
+    """
+
+    name = "nki.family"
+
+    address_list = opt_prop_def(DenseArrayBase.constr(i64))
+    result = result_def(FamilyType)
+
+    def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
+        self.placement_attr = PlacementAttr(placement)
+        self.address_list = pairs_attribute(addresses[: _period(addresses)])
+
+    def addresses(self) -> list[Sequence[Expr]]:
+        pairs = () if self.address_list is None else pairs_in(self.address_list)
+        return [(Expr(partition), Expr(byte)) for partition, byte in pairs]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        placement = parser.parse_optional_str_enum(Placement)
+        addresses = syntax.parse_pairs(parser) if placement else ()
+        attributes, family = _parse_result_type(parser)
+        op = cls.create(result_types=[family], attributes=attributes)
+        if placement:
+            op.place(placement, addresses)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        if self.address_list is not None:
+            addresses = syntax.format_pairs(pairs_in(self.address_list))
+            printer.print_string(f" {self.placement} {addresses}")
+        _print_result_type(printer, self)
+
+
+def _period(addresses: Sequence[Address]) -> int:
+    """The length of the shortest prefix that gives the whole list when repeated."""
+    count = len(addresses)
+    for period in range(1, count):
+        if all(addresses[i] == addresses[i - period] for i in range(period, count)):
+            return period
+    return count
+
+
+@irdl_op_definition
+class MemberOp(IRDLOperation):
+    """One tile of a family: `%tile = nki.member %tiles[%k]`."""
+
+    name = "nki.member"
+
+    family = operand_def(FamilyType)
+    indices = var_operand_def(IndexType)
+    index_map = prop_def(AffineMapAttr)
+    result = result_def(TensorType)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def of(cls, family: SSAValue, index: Expr) -> Self:
+        require(isinstance(family.type, FamilyType), f"expected a family, found {family.type}")
+        indices, index_map = to_affine_map([index])
+        return cls.create(
+            operands=[family, *indices],
+            properties={"index_map": index_map},
+            result_types=[tensor_type(family)],
+        )
+
+    @property
+    def index(self) -> Expr:
+        return from_affine_map(self.indices, self.index_map, 1)[0]
+
+    def verify_(self) -> None:
+        from_affine_map(self.indices, self.index_map, 1)
+        require(isinstance(self.family.owner, FamilyOp), "a family must come from nki.family")
+        member = tensor_type(self.family)
+        require(self.result.type == member, f"expected {member}, found {self.result.type}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        family = syntax.parse_value(parser)
+        with parser.in_square_brackets():
+            op = cls.of(family, syntax.parse_expr(parser))
+        op.attributes.update(parser.parse_optional_attr_dict())
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.family)
+        syntax.print_exprs(printer, [self.index])
+        printer.print_op_attributes(self.attributes)
+
+
+@irdl_op_definition
+class AccessPatternOp(IRDLOperation):
+    """A view of a whole tensor: where it starts, and a `[stride, size]` pair for each dimension.
+
+    All are in elements of the result, whose dtype may differ from the source's. A view of HBM
+    starts at a flat offset. One of a tile starts at a partition and an offset within it, and its
+    first stride is the length of a partition.
+
+    ```mlir
+    %0 = nki.ap %x[%i * 512] [[4096, 128], [1, 512]] : !nki.tensor<128x512xf32, shared_hbm>
+    %1 = nki.ap %tile[32, 8] [[512, 32], [2, 64]] : !nki.tensor<32x64xf32, sbuf>
+    ```
+    """
+
+    name = "nki.ap"
+
+    source = operand_def(TensorType)
+    indices = var_operand_def(IndexType)
+    start_map = prop_def(AffineMapAttr)
+    stride_array = prop_def(DenseArrayBase.constr(i64))
+    result = result_def(TensorType)
+
+    traits = traits_def(Pure())
+
+    @classmethod
+    def of(
+        cls, source: SSAValue, start: Sequence[Expr], strides: Sequence[int], view: Attribute
+    ) -> Self:
+        indices, start_map = to_affine_map(start)
+        stride_array = DenseArrayBase.from_list(i64, strides)
+        return cls.create(
+            operands=[source, *indices],
+            properties={"start_map": start_map, "stride_array": stride_array},
+            result_types=[view],
+        )
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return self.stride_array.get_values()
+
+    @property
+    def pattern(self) -> Pattern:
+        return tuple(zip(self.strides, self.result.type.shape, strict=True))
+
+    def start(self) -> tuple[Expr, Expr]:
+        """The first partition, which is zero in HBM, and the offset."""
+        on_chip = self.result.type.space.on_chip
+        start = from_affine_map(self.indices, self.start_map, 2 if on_chip else 1)
+        return start[0] if on_chip else ZERO, start[-1]
+
+    def verify_(self) -> None:
+        source, view = tensor_type(self.source), self.result.type
+        require(
+            not isinstance(self.source.owner, AccessPatternOp),
+            "the source of an access pattern must be a whole tensor, found a view",
+        )
+        require(view.space is source.space, f"expected {source.space}, found {view.space}")
+        require(
+            len(self.strides) == len(view.shape),
+            f"expected {len(view.shape)} strides, found {len(self.strides)}",
+        )
+        self.start()
+        if view.space.on_chip:
+            check_partition_stride(source, view.dtype.itemsize, self.strides[0])
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        source = syntax.parse_value(parser)
+        start = syntax.parse_exprs(parser)
+        pattern = syntax.parse_pairs(parser)
+        attributes, view = _parse_result_type(parser)
+        sizes = tuple(size for _, size in pattern)
+        require(
+            isinstance(view, TensorType) and view.shape == sizes,
+            f"expected a tensor with the pattern's sizes {sizes}, found {view}",
+        )
+        op = cls.of(source, start, [stride for stride, _ in pattern], view)
+        op.attributes.update(attributes)
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_ssa_value(self.source)
+        syntax.print_exprs(printer, from_affine_map(self.indices, self.start_map))
+        printer.print_string(f" {syntax.format_pairs(self.pattern)}")
+        _print_result_type(printer, self)
+
+
+def check_partition_stride(tile: TensorType, itemsize: int, stride: int) -> None:
+    require(
+        stride * itemsize == tile.row_bytes,
+        f"partitions are read one after another, so the first stride must be "
+        f"{tile.row_bytes / itemsize:.12g} for {tile.describe()}, found {stride}",
+    )

@@ -1,0 +1,171 @@
+"""The instructions of the systolic array."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+
+from nki_dialect import dtypes
+from nki_dialect.affine import Expr
+from nki_dialect.enums import ON_CHIP, PSUM, SBUF, Engine, MatmulMode, Space
+from nki_dialect.ops import rules
+from nki_dialect.ops.fields import Choice, Condition, Integers, Switch, Use, reads, updates, writes
+from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction, MachineState, instruction
+from nki_dialect.targets import Target
+
+_WIDE = (dtypes.float32, dtypes.tfloat32)
+
+
+@instruction
+class MatmulOp(Instruction):
+    """`dst = stationary.T @ moving` in float32, or that added to `dst`.
+
+    Without `accumulate`, an element is added to only if a matmul has written it since its tile
+    was allocated.
+    """
+
+    name = "nki.nc_matmul"
+    ENGINE: ClassVar = Engine.tensor
+
+    dst = updates(PSUM)
+    stationary = reads(SBUF)
+    moving = reads(SBUF)
+    is_stationary_onezero = Switch()
+    is_moving_onezero = Switch()
+    is_transpose = Switch()
+    accumulate = Condition(optional=True)
+    tile_position = Integers(())
+    tile_size = Integers(())
+    perf_mode = Choice(list(MatmulMode), MatmulMode.none)
+
+    @property
+    def rows_per_partition(self) -> int:
+        """How many rows of the contraction each partition holds."""
+        return 2 if self.perf_mode is MatmulMode.double_row else 1
+
+    def state(self) -> Mapping[MachineState, Use]:
+        return {PSUM_ACCUMULATION: Use.WRITE if self.accumulate else Use.READ | Use.WRITE}
+
+    def sets(self, field: str, first_pass: Mapping[SSAValue, Expr]) -> bool:
+        if self.accumulate is None:
+            return True
+        at_first = self.accumulate.substitute(first_pass).value
+        return at_first is not None and at_first <= 0
+
+    def check(self, target: Target) -> None:
+        self._check_dtypes(target)
+        dst, stationary, moving = self.dst.type, self.stationary.type, self.moving.type
+        rules.require(
+            moving.rows == stationary.rows,
+            f"`moving` must have {stationary.rows} partitions, like `stationary` "
+            f"{stationary.shape}, found {moving.shape}",
+        )
+        max_depth, max_rows = self._array_tile(target)
+        if self.perf_mode is MatmulMode.double_row:
+            self._check_double_row(target)
+            rules.require(max_rows == target.partitions, "double_row excludes column tiling")
+        rows = stationary.row_elements // self.rows_per_partition
+        columns = moving.row_elements // self.rows_per_partition
+        rules.require(
+            stationary.rows <= max_depth and rows <= max_rows,
+            f"`stationary` must be at most ({max_depth}, {max_rows}), found {stationary.shape}",
+        )
+        max_columns = target.matmul_result_banks * target.psum_bank_bytes // dst.dtype.itemsize
+        rules.require(
+            columns <= max_columns,
+            f"`moving` may have {max_columns} free elements on {target.name}, found {columns}",
+        )
+        rules.require(
+            (dst.rows, dst.row_elements) == (rows, columns),
+            f"`dst` must have {rows} partitions of {columns} elements, found {dst.shape}",
+        )
+
+    def _check_dtypes(self, target: Target) -> None:
+        rules.dtype_in(self, target.matmul_inputs, "stationary", "moving")
+        left, right = self.stationary.type.dtype, self.moving.type.dtype
+        mixes_widths = (left in _WIDE) != (right in _WIDE)
+        mixes_formats = {left, right} == {dtypes.float8_e4m3, dtypes.float8_e4m3fn}
+        rules.require(
+            not mixes_widths and not mixes_formats,
+            f"a {left} `stationary` cannot be multiplied by a {right} `moving`",
+        )
+        results = target.matmul_results
+        keeps_dtype = self.is_transpose and left not in results
+        rules.dtype_in(self, (*results, left) if keeps_dtype else results, "dst")
+
+    def _check_double_row(self, target: Target) -> None:
+        rules.require(target.has_double_row, f"{target.name} has no double_row mode")
+        fp8 = [dtype for dtype in target.matmul_inputs if dtype.itemsize == 1]
+        rules.dtype_in(self, fp8, "stationary", "moving")
+        for shape in (self.stationary.type.shape, self.moving.type.shape):
+            rules.require(
+                len(shape) > 2 and shape[1] == 2,
+                f"double_row needs operands of shape (partitions, 2, ...), found {shape}",
+            )
+
+    def _array_tile(self, target: Target) -> tuple[int, ...]:
+        """The part of the array that the instruction uses."""
+        sizes, position = self.tile_size, self.tile_position
+        if not sizes and not position:
+            return target.partitions, target.partitions
+        rules.require(
+            len(sizes) == len(position) == 2,
+            f"`tile_size` and `tile_position` must both be pairs, found {sizes} and {position}",
+        )
+        for size, start in zip(sizes, position, strict=True):
+            rules.require(
+                size in target.matmul_tile_sizes,
+                f"`tile_size` must be from {target.matmul_tile_sizes} on {target.name}, "
+                f"found {sizes}",
+            )
+            rules.require(
+                start in range(0, target.partitions, size),
+                f"`tile_position` must be multiples of {sizes} in the array, found {position}",
+            )
+        return sizes
+
+
+@instruction
+class TransposeOp(Instruction):
+    """Swap the partition axis with the flattened free axes."""
+
+    name = "nki.nc_transpose"
+    ENGINE: ClassVar = Engine.tensor
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+    engine = Choice([Engine.unknown, Engine.tensor, Engine.vector], Engine.unknown)
+
+    def runs_on(self, target: Target) -> Engine:
+        if self.engine is not Engine.unknown:
+            return self.engine
+        return Engine.tensor if self._from_sbuf_to_psum() else Engine.vector
+
+    def _from_sbuf_to_psum(self) -> bool:
+        return (self.data.type.space, self.dst.type.space) == (Space.SBUF, Space.PSUM)
+
+    def check(self, target: Target) -> None:
+        dst, data = self.dst.type, self.data.type
+        rules.require(
+            (dst.rows, dst.row_elements) == (data.row_elements, data.rows),
+            f"`dst` must have {data.row_elements} partitions of {data.rows} elements, "
+            f"found {dst.shape}",
+        )
+        if self.runs_on(target) is Engine.vector:
+            rules.dtype_in(self, [data.dtype], "dst")
+            rules.require(
+                max(data.rows, data.row_elements) <= target.quadrant,
+                f"the vector engine transposes at most ({target.quadrant}, {target.quadrant}), "
+                f"found {data.shape}; the tensor engine takes more, from sbuf to psum",
+            )
+            return
+        rules.require(
+            self._from_sbuf_to_psum(),
+            f"the tensor engine transposes from sbuf to psum, found {data.space} to {dst.space}",
+        )
+        # Where the transpose is a real matmul, it may give a matmul's result.
+        widens = data.dtype.is_float and not target.has_exact_transpose
+        if not (widens and dst.dtype in target.matmul_results):
+            rules.dtype_in(self, [data.dtype], "dst")

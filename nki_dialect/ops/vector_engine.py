@@ -1,0 +1,229 @@
+"""Elementwise instructions and reductions, which run on the vector engine by default."""
+
+from __future__ import annotations
+
+import math
+from typing import ClassVar
+
+from nki_dialect import dtypes, operators
+from nki_dialect.dtypes import Kind
+from nki_dialect.enums import ON_CHIP, Engine
+from nki_dialect.operators import Operator
+from nki_dialect.ops import rules
+from nki_dialect.ops.fields import Choice, Integers, Switch, number, reads, reads_or_number, writes
+from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.targets import Target
+
+_WORDS = (dtypes.int32, dtypes.uint32)
+_ANY_ENGINE = (Engine.unknown, Engine.vector, Engine.scalar, Engine.gpsimd)
+_VECTOR_OR_GPSIMD = (Engine.unknown, Engine.vector, Engine.gpsimd)
+
+
+def _chosen(engine: Engine, default: Engine = Engine.vector) -> Engine:
+    return default if engine is Engine.unknown else engine
+
+
+@instruction
+class TensorCopyOp(Instruction):
+    """Copy bit for bit, or convert through float32 if the dtypes differ."""
+
+    name = "nki.tensor_copy"
+
+    dst = writes(ON_CHIP)
+    src = reads(ON_CHIP)
+    engine = Choice(_ANY_ENGINE, Engine.unknown)
+
+    def runs_on(self, target: Target) -> Engine:
+        return _chosen(self.engine)
+
+    def check(self, target: Target) -> None:
+        rules.same_extent(self, "dst", "src")
+        rules.convertible(self, "dst", "src")
+        rules.reachable_from(self, self.engine)
+        rules.require(
+            self.engine is not Engine.scalar or target.has_scalar_engine_copy,
+            f"the scalar engine of {target.name} cannot copy; use `activation` with nl.copy",
+        )
+
+
+@instruction
+class MemsetOp(Instruction):
+    name = "nki.memset"
+
+    dst = writes(ON_CHIP)
+    value = number()
+    engine = Choice(_VECTOR_OR_GPSIMD, Engine.unknown)
+
+    def runs_on(self, target: Target) -> Engine:
+        return _chosen(self.engine)
+
+    def check(self, target: Target) -> None:
+        rules.reachable_from(self, self.engine)
+        dtype, value = self.dst.type.dtype, self.value
+        if dtype.kind is Kind.PACKED:
+            rules.require(value == 0, f"`value` must be 0 for {dtype}, found {value}")
+        elif dtype.is_integer:
+            # Both signs pass, since kernels write a mask of ones as -1 and as 0xFFFFFFFF.
+            values = 256**dtype.itemsize
+            rules.require(
+                -values // 2 <= value < values and value == int(value),
+                f"`value` must be a whole number that fits {dtype}, found {value}",
+            )
+
+
+@instruction
+class TensorTensorOp(Instruction):
+    """`dst = data1 <op> data2`."""
+
+    name = "nki.tensor_tensor"
+
+    dst = writes(ON_CHIP)
+    data1 = reads(ON_CHIP)
+    data2 = reads(ON_CHIP)
+    op = Choice(operators.BINARY)
+    engine = Choice(_VECTOR_OR_GPSIMD, Engine.unknown)
+
+    def _on_words(self) -> bool:
+        return all(tensor.value.type.dtype in _WORDS for tensor in self.tensors())
+
+    def runs_on(self, target: Target) -> Engine:
+        if self.op in operators.BITWISE:
+            return _chosen(self.engine)
+        native = self.op is Operator.power or (self._on_words() and not rules.touches_psum(self))
+        return _chosen(self.engine, Engine.gpsimd if native else Engine.vector)
+
+    def is_exact(self, target: Target) -> bool:
+        """Whether the arithmetic is done on integers, and not in float32."""
+        return self._on_words() and self.runs_on(target) is Engine.gpsimd
+
+    def check(self, target: Target) -> None:
+        rules.same_extent(self, "dst", "data1", "data2")
+        rules.not_both_in_psum(self, "data1", "data2")
+        rules.has_operators(target, self.op)
+        rules.suits_operator(self, self.op)
+        rules.reachable_from(self, self.runs_on(target))
+        rules.require(
+            self.op is not Operator.power or self.engine is not Engine.vector,
+            "power runs on the gpsimd engine, found `engine` vector",
+        )
+
+
+@instruction
+class TensorScalarOp(Instruction):
+    """`dst = (data <op0> operand0) <op1> operand1`, with one operand value for each partition."""
+
+    name = "nki.tensor_scalar"
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+    op0 = Choice(operators.ALU)
+    operand0 = reads_or_number(ON_CHIP)
+    reverse0 = Switch()
+    op1 = Choice(operators.ALU, optional=True)
+    operand1 = reads_or_number(ON_CHIP)
+    reverse1 = Switch()
+    engine = Choice(_ANY_ENGINE, Engine.unknown)
+
+    def runs_on(self, target: Target) -> Engine:
+        return _chosen(self.engine, Engine.gpsimd if self.op0 is Operator.rsqrt else Engine.vector)
+
+    def check(self, target: Target) -> None:
+        rules.same_extent(self, "dst", "data")
+        rules.one_per_partition(self, self.data.type.rows, "operand0", "operand1")
+        rules.reachable_from(self, self.runs_on(target))
+        rules.has_operators(target, self.op0, self.op1)
+        rules.suits_operator(self, self.op0, self.operand0, self.operand1)
+        for stage, op, operand in ((0, self.op0, self.operand0), (1, self.op1, self.operand1)):
+            if op is None:
+                rules.require(operand is None, "`operand1` needs `op1`")
+            elif op in operators.UNARY:
+                rules.require(operand in (None, 0), f"`operand{stage}` must be None for {op.name}")
+            else:
+                rules.require(operand is not None, f"{op.name} needs `operand{stage}`")
+
+        bitwise = self.op0 in operators.BITWISE
+        rules.require(
+            self.op1 is None or (self.op1 in operators.BITWISE) == bitwise,
+            "`op0` and `op1` must both be bitwise, or both be arithmetic",
+        )
+        if bitwise:
+            rules.require(
+                self.runs_on(target) is Engine.vector,
+                f"{self.op0.name} runs on the vector engine, found `engine` {self.engine.name}",
+            )
+        else:
+            addresses = _WORDS if self.data.type.dtype in _WORDS else ()
+            rules.dtype_in(self, (dtypes.float32, *addresses), "operand0", "operand1")
+
+
+@instruction
+class ScalarTensorTensorOp(Instruction):
+    """`dst = (data <op0> operand0) <op1> operand1`, where `operand1` is a whole tile."""
+
+    name = "nki.scalar_tensor_tensor"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+    op0 = Choice(operators.BINARY_ARITHMETIC)
+    operand0 = reads_or_number(ON_CHIP, optional=False)
+    op1 = Choice(operators.BINARY_ARITHMETIC)
+    operand1 = reads(ON_CHIP)
+    reverse0 = Switch()
+    reverse1 = Switch()
+
+    def check(self, target: Target) -> None:
+        rules.same_extent(self, "dst", "data", "operand1")
+        rules.one_per_partition(self, self.data.type.rows, "operand0")
+        rules.not_both_in_psum(self, "data", "operand1")
+        rules.has_operators(target, self.op0, self.op1)
+        rules.unpacked(self)
+
+
+@instruction
+class TensorReduceOp(Instruction):
+    """Reduce the last free axes of `data`."""
+
+    name = "nki.tensor_reduce"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    op = Choice(operators.REDUCTIONS)
+    data = reads(ON_CHIP)
+    axis = Integers()
+    negate = Switch()
+    keepdims = Switch()
+    """Changes no value, since `dst` may have any shape with the right number of elements."""
+
+    def check(self, target: Target) -> None:
+        dst, shape = self.dst.type, self.data.type.shape
+        rank = len(shape)
+        axes = sorted(axis + rank if axis < 0 else axis for axis in self.axis)
+        kept = rank - len(axes)
+        rules.require(
+            0 < kept < rank and axes == list(range(kept, rank)),
+            f"`axis` must be the last free axes of {shape}, found {list(self.axis)}",
+        )
+        rules.require(
+            (dst.rows, dst.row_elements) == (shape[0], math.prod(shape[1:kept])),
+            f"`dst` must have {shape[0]} partitions of {math.prod(shape[1:kept])} elements, "
+            f"found {dst.shape}",
+        )
+        rules.suits_operator(self, self.op)
+        rules.require(
+            not self.negate or self.op not in operators.BITWISE,
+            f"`negate` needs an arithmetic operator, found {self.op.name}",
+        )
+
+
+@instruction
+class ReciprocalOp(Instruction):
+    name = "nki.reciprocal"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+
+    def check(self, target: Target) -> None:
+        rules.same_extent(self, "dst", "data")
+        rules.unpacked(self)

@@ -1,0 +1,73 @@
+"""Checks of the plain Python arguments of the kernel API."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.dtypes import ALL_DTYPES, DType, find_dtype
+from nki_dialect.enums import Space
+from nki_dialect.ops.fields import Pairs
+from nki_dialect.syntax import Pattern
+from nki_dialect.tracer.sites import error_here, locating
+
+_PATTERN = Pairs()
+_PATTERN.name = "pattern"
+_BUFFERS = {space.value: space for space in Space}
+
+
+def integer(value: Any, what: str) -> int:
+    try:
+        return operator.index(value)
+    except KernelTypeError:
+        raise
+    except TypeError:
+        message = f"{what} must be an integer, found {value!r}"
+        raise error_here(message, kind=KernelTypeError) from None
+
+
+def axis(value: object, shape: tuple[int, ...]) -> int:
+    number = integer(value, "a dimension")
+    if not -len(shape) <= number < len(shape):
+        raise error_here(f"expected a dimension of the shape {shape}, found {number}")
+    return number % len(shape)
+
+
+def shape(value: Any, total: int | None = None) -> tuple[int, ...]:
+    """Positive sizes. If the `total` is known, one of them may be left as -1."""
+    items = value if isinstance(value, Iterable) else [value]
+    sizes = tuple(integer(size, "each size of a shape") for size in items)
+    if total is not None and sizes.count(-1) == 1 and (others := -math.prod(sizes)) > 0:
+        sizes = tuple(max(total // others, 1) if size == -1 else size for size in sizes)
+    if not sizes or min(sizes) < 1:
+        raise error_here(f"expected a shape of positive sizes, found {sizes}")
+    return sizes
+
+
+def dtype(value: object) -> DType:
+    found = find_dtype(value)
+    if found is None:
+        expected = ", ".join(map(str, ALL_DTYPES))
+        raise error_here(f"expected one of {expected}, found {value!r}", kind=KernelTypeError)
+    return found
+
+
+def buffer(value: object) -> Space:
+    if not isinstance(value, str) or value not in _BUFFERS:
+        message = f"`buffer` must be nl.sbuf, nl.psum, nl.shared_hbm or nl.hbm, found {value!r}"
+        raise error_here(message, kind=KernelTypeError)
+    return _BUFFERS[value]
+
+
+def label(value: object) -> str:
+    if not isinstance(value, str):
+        raise error_here(f"`name` must be a string, found {value!r}", kind=KernelTypeError)
+    return value
+
+
+def pattern(value: object) -> Pattern:
+    with locating("ap"):
+        return _PATTERN.accept(value)

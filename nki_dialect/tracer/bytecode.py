@@ -1,0 +1,90 @@
+"""What a function's bytecode tells about a position in it: its line, its loops and its names."""
+
+from __future__ import annotations
+
+import bisect
+import dis
+from functools import lru_cache
+from types import CodeType
+
+from nki_dialect.diagnostics import Frame
+
+_PREFIXES = ("EXTENDED_ARG", "PRECALL", "NOP")
+_STORES = ("STORE_FAST", "STORE_DEREF")
+_LOADS = ("LOAD_FAST", "LOAD_DEREF")
+
+
+class Bytecode:
+    """Positions are indices into the function's instructions."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.file = code.co_filename
+        self.first_line = code.co_firstlineno
+        self.instructions = [i for i in dis.get_instructions(code) if i.opname not in _PREFIXES]
+        self.offsets = [instruction.offset for instruction in self.instructions]
+        self.calls = {i.offset for i in dis.get_instructions(code) if i.opname == "PRECALL"}
+        self.loops = self._find_loops()
+
+    @staticmethod
+    @lru_cache(maxsize=1024)
+    def of(code: CodeType, identity: int) -> Bytecode:
+        """`identity` is `id(code)`, since code objects from different files can be equal."""
+        return Bytecode(code)
+
+    def position(self, offset: int) -> int:
+        """The instruction that a frame's `f_lasti` stands for, however it was specialised."""
+        return bisect.bisect_right(self.offsets, offset) - (offset not in self.calls)
+
+    def frame(self, position: int) -> Frame:
+        where = self.instructions[position].positions
+        if where is None or where.lineno is None:
+            return Frame(self.file, self.first_line)
+        return Frame(self.file, where.lineno, (where.col_offset or 0) + 1)
+
+    def loops_round(self, position: int) -> list[range]:
+        """Outermost first."""
+        return [loop for loop in self.loops if position in loop]
+
+    def is_loop_header(self, position: int) -> bool:
+        return self.instructions[position].opname == "FOR_ITER"
+
+    def stored_name(self, position: int) -> str | None:
+        """The variable that receives the instruction's result."""
+        return self._name(position + 1, _STORES)
+
+    def returns_result(self, position: int) -> bool:
+        """Whether the function returns the instruction's result, at once or by its name."""
+        name = self.stored_name(position)
+        for later in range(position + 1, len(self.instructions)):
+            if self.instructions[later].opname == "RETURN_VALUE":
+                return later == position + 1 or (
+                    bool(name) and self._name(later - 1, _LOADS) == name
+                )
+        return False
+
+    def _name(self, position: int, opnames: tuple[str, ...]) -> str | None:
+        instruction = self.instructions[position]
+        if not instruction.opname.startswith(opnames):
+            return None
+        names = instruction.argval  # a pair, where two instructions are fused
+        return str(names[0] if isinstance(names, tuple) else names)
+
+    def _find_loops(self) -> list[range]:
+        def at(offset: int) -> int:
+            return bisect.bisect_left(self.offsets, offset)
+
+        for_ends: dict[int, int] = {}
+        while_ends: dict[int, int] = {}
+        for position, instruction in enumerate(self.instructions):
+            if instruction.opname == "FOR_ITER":
+                for_ends[position] = at(instruction.argval)
+            elif "JUMP_BACKWARD" in instruction.opname and at(instruction.argval) not in for_ends:
+                while_ends[at(instruction.argval)] = position + 1
+        for_loops = [range(*bounds) for bounds in for_ends.items()]
+        # A jump back from an exception handler looks like a `while` that leaves its `for`.
+        while_loops = [
+            range(start, end)
+            for start, end in while_ends.items()
+            if not any(start in loop and end > loop.stop for loop in for_loops)
+        ]
+        return sorted(for_loops + while_loops, key=lambda loop: (loop.start, -loop.stop))

@@ -1,0 +1,276 @@
+"""Records allocations and instructions.
+
+A call's signature is all of it but its offsets. The first call with a signature builds a real op
+and runs the op's own checks. Later calls cost a dictionary lookup.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import sys
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Block, SSAValue
+
+from nki_dialect.affine import ZERO, Expr
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.enums import (
+    DescriptorMode,
+    Engine,
+    MatmulMode,
+    OutOfBoundsMode,
+    ReduceCommand,
+    Space,
+)
+from nki_dialect.operators import Operator
+from nki_dialect.ops import AllocOp, ScalarLoadOp
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.memory import Placement, check_address, check_placeable, check_tile
+from nki_dialect.ops.scalars import scalar_type
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.layout import Layout, layout_of
+from nki_dialect.tracer.recorder import Recorder, active
+from nki_dialect.tracer.records import Builder, Record, Template, Value
+from nki_dialect.tracer.scalars import NkiScalar, new_scalar
+from nki_dialect.tracer.sites import Site, error_here, locating
+from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.types import dense_strides
+
+_THEIR_OWN_KEY = frozenset(
+    (
+        NoneType,
+        bool,
+        str,
+        Operator,
+        Engine,
+        ReduceCommand,
+        DescriptorMode,
+        OutOfBoundsMode,
+        MatmulMode,
+    )
+)
+
+
+class Folded:
+    """Marks the argument of an `Index` field, which stays out of the signature."""
+
+    __slots__ = ("number",)
+
+    def __init__(self, number: object, field: str) -> None:
+        self.number = arguments.integer(number, f"`{field}`")
+
+
+@dataclass(frozen=True, eq=False)
+class AllocationTemplate(Template):
+    layout: Layout
+
+
+@dataclass(frozen=True, eq=False)
+class InstructionTemplate(Template):
+    written: tuple[int, ...]
+    """Which operands the instruction writes."""
+
+
+def allocate(shape: Any, dtype: object, buffer: object, name: str, address: Any) -> NkiTensor:
+    """Record a call of the API function that calls this one."""
+    recorder = active()
+    site = recorder.sites.at(sys._getframe(2))
+    scope = recorder.nesting.arrive(site)
+    try:
+        key = (*map(operator.index, shape), dtype, buffer)
+        template = recorder.templates[key]
+    except (KeyError, TypeError):
+        template = _allocation_template(recorder, shape, dtype, buffer)
+    assert isinstance(template, AllocationTemplate)
+
+    storage = recorder.new_storage(template.layout.type, site)
+    if recorder.grid and storage.type.space is Space.SHARED_HBM:
+        first = _shared_by_the_grid(recorder, storage)
+        if first is not storage:
+            return new_view(first, template.layout)
+    if name:
+        storage.label = arguments.label(name)
+    if address is not None:
+        storage.address = _address(recorder, template.layout, address)
+    scope.items.append(Record(template, site, (), storage.address, name, storage))
+    return new_view(storage, template.layout)
+
+
+def _shared_by_the_grid(recorder: Recorder, storage: Storage) -> Storage:
+    """The n-th shared tensor that a line allocates is the same in every program."""
+    recorder.shared_counts[storage.site] += 1
+    first = recorder.shared.setdefault(
+        (storage.site, recorder.shared_counts[storage.site]), storage
+    )
+    if first.type != storage.type:
+        raise error_here(
+            f"every program must allocate the same shared tensor here, "
+            f"{first.type.describe()}, found {storage.type.describe()}"
+        )
+    return first
+
+
+def _allocation_template(
+    recorder: Recorder, shape: object, dtype: object, buffer: object
+) -> Template:
+    sizes, element, space = arguments.shape(shape), arguments.dtype(dtype), arguments.buffer(buffer)
+    with locating("ndarray"):
+        layout = layout_of(sizes, dense_strides(sizes), element, space)
+        check_tile(layout.type, recorder.target)
+
+    def build(builder: Builder, _: Sequence[SSAValue], address: Sequence[Expr]) -> SSAValue:
+        placement = Placement.PINNED if address else None
+        return builder.insert(AllocOp.of(layout.type, placement, address)).result
+
+    template = recorder.template(
+        (*sizes, element, space), lambda: AllocationTemplate(build, layout)
+    )
+    recorder.templates[*sizes, dtype, buffer] = template
+    return template
+
+
+def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, int]:
+    if not isinstance(address, tuple | list) or len(address) != 2:
+        message = f"`address` must be a pair of a partition and a byte, found {address!r}"
+        raise error_here(message, kind=KernelTypeError)
+    partition, byte = (arguments.integer(part, "each part of `address`") for part in address)
+    with locating("ndarray"):
+        check_placeable(layout.type)
+        check_address(layout.type, (partition, byte), recorder.target)
+    return partition, byte
+
+
+def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> Record:
+    """Record a call of the API function that calls this one."""
+    recorder = active()
+    site = recorder.sites.at(sys._getframe(2))
+    recorder.nesting.arrive(site)
+    return record_at(recorder, site, op_class, name, fields)
+
+
+def record_at(
+    recorder: Recorder,
+    site: Site,
+    op_class: type[Instruction],
+    name: str | None,
+    fields: Mapping[str, Any],
+) -> Record:
+    """Record an instruction at the site where the recorder has arrived."""
+    key: list[Hashable] = [op_class]
+    operands: list[Value] = []
+    numbers: list[int] = []
+    for value in fields.values():
+        kind = type(value)
+        if kind is NkiTensor:
+            key.append(value.layout)
+            operands.append(with_scalar_shifts(recorder, site, value) if value.shifts else value)
+        elif kind in _THEIR_OWN_KEY:
+            key.append(value)
+        elif kind is Folded:
+            key.append(Folded)
+            numbers.append(value.number)
+        elif kind is NkiScalar:
+            key.append(value.dtype)
+            operands.append(value)
+        else:
+            key.append(_by_value(value))
+    signature = (*key, *fields)
+    template = recorder.templates.get(signature)
+    if template is None:
+        template = recorder.templates[signature] = _instruction_template(recorder, op_class, fields)
+    if recorder.immutable:
+        _check_writes(recorder, template, operands)
+    made = Record(template, site, operands, numbers, name and arguments.label(name))
+    recorder.add(made)
+    return made
+
+
+def _by_value(value: object) -> Hashable:
+    """A key that tells apart what `==` does not, such as 1 from 1.0, and 0.0 from -0.0."""
+    if isinstance(value, float):
+        return (value, math.copysign(1, value)) if value == value else repr(value)
+    if isinstance(value, int):
+        return int, operator.index(value)
+    if isinstance(value, tuple | list):
+        return tuple, *map(_by_value, value)
+    if isinstance(value, np.generic):
+        return value.dtype, value.tobytes()
+    return object()  # no field takes anything else, so the call is about to be refused
+
+
+def _instruction_template(
+    recorder: Recorder, op_class: type[Instruction], fields: Mapping[str, Any]
+) -> InstructionTemplate:
+    operands = [name for name, value in fields.items() if type(value) in (NkiTensor, NkiScalar)]
+    folded = [name for name, value in fields.items() if type(value) is Folded]
+    types = [
+        value.layout.type if isinstance(value, NkiTensor) else scalar_type(value.dtype)
+        for value in map(fields.__getitem__, operands)
+    ]
+    stand_ins = dict(zip(operands, Block(arg_types=types).args, strict=True))
+    with locating(op_class.name.removeprefix("nki.")):
+        model = op_class.of(**{**fields, **stand_ins, **dict.fromkeys(folded, ZERO)})
+        model.check(recorder.target)
+    constants = model.arguments()
+
+    def build(
+        builder: Builder, values: Sequence[SSAValue], numbers: Sequence[Expr]
+    ) -> SSAValue | None:
+        given = dict(zip(operands + folded, [*values, *numbers], strict=True))
+        op = builder.insert(op_class.of(**{**constants, **given}))
+        return op.results[0] if op.results else None
+
+    written = [operands.index(use.field) for use in model.tensors() if Use.WRITE in use.use]
+    return InstructionTemplate(build, tuple(written))
+
+
+def _check_writes(recorder: Recorder, template: Template, operands: Sequence[Value]) -> None:
+    assert isinstance(template, InstructionTemplate)
+    for position in template.written:
+        if (storage := operands[position].storage) in recorder.immutable:
+            message = f"`{storage.label}` is annotated as Immutable, so it cannot be written"
+            raise error_here(message, kind=KernelTypeError)
+
+
+def load_scalar(
+    recorder: Recorder, site: Site, src: NkiTensor, engine: object = None, name: str | None = None
+) -> NkiScalar:
+    made = record_at(recorder, site, ScalarLoadOp, name, {"src": src, "engine": engine})
+    scalar = new_scalar(recorder, site, src.dtype)
+    made.result = scalar.storage
+    return scalar
+
+
+def with_scalar_shifts(recorder: Recorder, site: Site, view: NkiTensor) -> NkiTensor:
+    """The view with its index tiles loaded, since an instruction reads them when it runs."""
+    shifts = tuple(
+        shift._replace(index=load_scalar(recorder, site, shift.index))
+        if isinstance(shift.index, NkiTensor)
+        else shift
+        for shift in view.shifts
+    )
+    return new_view(view.storage, view.layout, view.partition, view.start, shifts)
+
+
+def accumulation_count(dst: object, accumulate: object) -> Folded | None:
+    """An `accumulate` flag as the number of matmuls that have added to `dst` in a row.
+
+    That is positive exactly when the flag is set. Unlike the flag it is affine in the index of
+    the usual loop, whose first iteration therefore folds with the rest.
+    """
+    if accumulate is None:
+        return None
+    if not isinstance(accumulate, int | np.bool_):
+        message = f"nc_matmul: `accumulate` must be True, False or None, found {accumulate!r}"
+        raise error_here(message, kind=KernelTypeError)
+    count = int(bool(accumulate))
+    if isinstance(dst, NkiTensor):
+        counts, key = active().accumulations, (dst.storage, dst.partition, dst.start)
+        counts[key] = count = count and counts.get(key, 0) + 1
+    return Folded(count, "accumulate")

@@ -1,0 +1,77 @@
+"""One trace of a kernel, from its arguments to its `func.func`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+
+from nki_dialect.affine import Expr
+from nki_dialect.diagnostics import Frame, KernelTypeError, RuleError, location_of
+from nki_dialect.ops.control import ScopeKind
+from nki_dialect.tracer import scopes
+from nki_dialect.tracer.emit import Emitter, suggest_name
+from nki_dialect.tracer.families import declare_families
+from nki_dialect.tracer.fold import Folder
+from nki_dialect.tracer.layout import layout_of
+from nki_dialect.tracer.recorder import Recorder
+from nki_dialect.tracer.records import Boundary, Builder, Record, Storage, Template
+from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.types import TensorType
+
+T = TypeVar("T")
+
+
+class FunctionTrace:
+    """Declare the arguments, `run` the kernel, and `finish` with the tensors that it returned."""
+
+    def __init__(self, recorder: Recorder, name: str, definition: Frame) -> None:
+        self.recorder = recorder
+        self._name, self._definition = name, definition
+        self._start = recorder.nesting.site
+        self._arguments: list[Storage] = []
+
+    def argument(self, name: str, kind: TensorType) -> NkiTensor:
+        storage = self.recorder.new_storage(kind, self._start)
+        storage.label = name
+        self._arguments.append(storage)
+        return new_view(storage, layout_of(kind.shape, kind.strides, kind.dtype, kind.space))
+
+    def run(self, program: tuple[int, ...], kernel: Callable[[], T]) -> T:
+        """Trace one program of the launch grid."""
+        recorder = self.recorder
+        recorder.program = program
+        recorder.shared_counts.clear()
+        template = scopes.scope_template(recorder, ScopeKind.KERNEL, program=program)
+        with recorder.region(Record(template, self._start), Boundary.TILES):
+            return recorder.run(kernel)
+
+    def finish(self, results: Sequence[NkiTensor]) -> FuncOp:
+        recorder = self.recorder
+        for result in results:
+            if result.layout.on_chip or result.is_indirect():
+                message = f"a kernel must return tensors in HBM at a fixed place, found {result!r}"
+                stack = result.storage.site.stack or [self._definition]
+                raise RuleError(message, kind=KernelTypeError).at(stack)
+        recorder.add(Record(Template(_build_return), self._start, results))
+        recorder.root.owner = None
+        declare_families(recorder.escaped)
+        folded = Folder().scope(recorder.root)
+        assert folded is not None
+
+        inputs = [storage.type for storage in self._arguments]
+        block = Block(arg_types=inputs)
+        for value, storage in zip(block.args, self._arguments, strict=True):
+            suggest_name(value, storage.label)
+        location = location_of([self._definition])
+        emitter = Emitter(block, recorder.sites, self._arguments, location)
+        emitter.scope(recorder.root, map(Expr, folded.numbers), block)
+        function = FuncOp(self._name, (inputs, [r.layout.type for r in results]), Region(block))
+        function.location = location
+        return function
+
+
+def _build_return(builder: Builder, values: Sequence[SSAValue], _: Sequence[Expr]) -> None:
+    builder.insert(ReturnOp(*values))

@@ -1,0 +1,34 @@
+"""The shape and strides of a view, apart from where it starts."""
+
+from __future__ import annotations
+
+from functools import lru_cache
+
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import Space
+from nki_dialect.types import TensorType
+
+
+class Layout:
+    """Interned, so that a record's key holds one object and not several tuples.
+
+    Strides are in elements. On the chip, the first is the length of the tile's partitions.
+    """
+
+    __slots__ = ("dtype", "on_chip", "shape", "space", "strides", "type")
+
+    def __init__(self, view: TensorType, strides: tuple[int, ...]) -> None:
+        self.type = view
+        self.shape, self.dtype, self.space = view.data
+        self.strides = strides
+        self.on_chip = view.space.on_chip
+
+    def with_dimensions(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
+        return layout_of(shape, strides, self.dtype, self.space)
+
+
+@lru_cache(maxsize=8192)
+def layout_of(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType, space: Space
+) -> Layout:
+    return Layout(TensorType.get(shape, dtype, space), strides)

@@ -1,0 +1,142 @@
+"""The tracing context: what the kernel's calls are recorded in."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from typing import TypeVar
+
+from nki_dialect.diagnostics import Code, KernelError, Note, RuleError
+from nki_dialect.enums import Comparison
+from nki_dialect.ops.control import ScopeKind
+from nki_dialect.targets import Target
+from nki_dialect.tracer.nesting import Nesting
+from nki_dialect.tracer.records import Boundary, Record, Scope, Storage, Template, Value
+from nki_dialect.tracer.sites import ROOT_FRAME, Site, Sites, current_stack, error_here
+from nki_dialect.types import TensorType
+
+T = TypeVar("T")
+
+ACTIVE: ContextVar[Recorder | None] = ContextVar("nki_recorder", default=None)
+
+
+def active() -> Recorder:
+    """The recorder of the kernel that this thread is tracing."""
+    recorder = ACTIVE.get()
+    if recorder is None:
+        message = "this call belongs in a kernel: run one with nki.simulate, or with its .trace"
+        raise error_here(message, Code.ILLEGAL_SCOPE, KernelError)
+    return recorder
+
+
+class Recorder:
+    def __init__(
+        self, target: Target, grid: tuple[int, ...] = (), *, unroll_plain_loops: bool = False
+    ) -> None:
+        self.target = target
+        self.grid = grid
+        self.program: tuple[int, ...] = ()
+        """Which point of the launch grid is being traced."""
+        self.shared: dict[Hashable, Storage] = {}
+        self.shared_counts: Counter[Site] = Counter()
+        self.sites = Sites()
+        self.nesting = Nesting(self, self.sites.of(()), unroll_plain_loops)
+        self.root = self.nesting.scope
+        self.templates: dict[Hashable, Template] = {}
+        self.escaped: list[Storage] = []
+        self.immutable: set[Storage] = set()
+        self.is_dead = False
+        """Whether a false predicate guards what is being traced."""
+        self.comparisons: list[tuple[int, Comparison]] = []
+        """The latest comparisons of loop indices, each as its left side less its right."""
+        self.accumulations: dict[tuple[Storage, int, int], int] = {}
+        self.open_scopes: list[ScopeKind] = []
+        self.open_blocks: list[AbstractContextManager[None]] = []
+        """Those that directives have opened. A directive itself may serve many threads."""
+        self.unfinished: list[KernelError] = []
+        """What to raise for each run-time `for` that has not reached its end."""
+        self._serial = 0
+
+    def run(self, kernel: Callable[[], T]) -> T:
+        """Call the kernel with this recorder active."""
+        self.sites.root = sys._getframe()
+        tokens = ACTIVE.set(self), ROOT_FRAME.set(self.sites.root)
+        try:
+            result = kernel()
+            if self.unfinished:
+                raise self.unfinished[-1]
+            return result
+        finally:
+            ACTIVE.reset(tokens[0])
+            ROOT_FRAME.reset(tokens[1])
+            self.sites.root = None
+
+    def arrive(self, depth: int = 1) -> Site:
+        """Move to the call that is `depth` frames above the caller."""
+        site = self.sites.at(sys._getframe(depth + 1))
+        self.nesting.arrive(site)
+        return site
+
+    def template(self, key: Hashable, make: Callable[[], Template]) -> Template:
+        if key not in self.templates:
+            self.templates[key] = make()
+        return self.templates[key]
+
+    def new_storage(self, tile: TensorType, site: Site) -> Storage:
+        self._serial += 1
+        scope = self.nesting.scope
+        return Storage(tile, site, self._serial, scope, scope.new_name())
+
+    def add(self, record: Record) -> None:
+        """Add a record, after `arrive`."""
+        self.use(record.operands)
+        self.nesting.scope.items.append(record)
+
+    def region(self, head: Record, boundary: Boundary) -> AbstractContextManager[None]:
+        """Open a region, after `arrive`."""
+        self.use(head.operands)
+        return self.nesting.region(head, boundary)
+
+    def use(self, values: Sequence[Value]) -> None:
+        for value in values:
+            if value.storage.home.owner is not self:
+                self._escape(value.storage)
+            if value.shifts:
+                self.use([shift.index for shift in value.shifts])
+
+    def _escape(self, storage: Storage) -> None:
+        """Move the storage's home out to the innermost scope that is still open."""
+        scope, anchor = storage.home, None
+        while scope.owner is not self:
+            if scope.parent is None or self._confines(scope, storage):
+                raise self._escape_error(storage, scope.boundary)
+            scope, anchor = scope.parent, scope.part_of
+        if storage.anchor is None:
+            self.escaped.append(storage)
+        storage.home, storage.anchor = scope, anchor
+
+    @staticmethod
+    def _confines(scope: Scope, storage: Storage) -> bool:
+        if scope.boundary is Boundary.TILES:
+            return storage.type.space.on_chip
+        return scope.boundary is not Boundary.NONE
+
+    @staticmethod
+    def _escape_error(storage: Storage, boundary: Boundary) -> KernelError:
+        name = storage.label or storage.site.variable
+        problem = RuleError(
+            f"{f'`{name}`' if name else 'a value'} is used outside {boundary.value}",
+            Code.ILLEGAL_SCOPE,
+        )
+        notes = [Note(file, line, "it was made here") for file, line, _ in storage.site.stack[:1]]
+        return problem.at(current_stack(), notes)
+
+
+def out_of_bounds(message: str) -> None:
+    """Refuse an access, unless it can never run."""
+    recorder = ACTIVE.get()
+    if recorder is None or not recorder.is_dead:
+        raise error_here(message, Code.OUT_OF_BOUNDS)

@@ -1,0 +1,158 @@
+"""Where in a kernel, through all its helpers, a call was made."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cached_property
+from types import FrameType
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import LocationAttr
+
+from nki_dialect.diagnostics import (
+    Code,
+    Frame,
+    KernelError,
+    KernelValueError,
+    RuleError,
+    location_of,
+)
+from nki_dialect.tracer.bytecode import Bytecode
+
+_HIDDEN_PACKAGES = ("nki_dialect", "nki_frontend", "contextlib")
+
+ROOT_FRAME: ContextVar[FrameType | None] = ContextVar("nki_root_frame", default=None)
+"""The frame that called the kernel being traced."""
+
+
+class Call(NamedTuple):
+    code: Bytecode
+    position: int
+    is_users: bool
+
+
+class LoopId(NamedTuple):
+    """A Python loop, as reached through particular calls."""
+
+    callers: tuple[Call, ...]
+    header: Call
+
+
+def calls_from(frame: FrameType | None, root: FrameType | None) -> tuple[Call, ...]:
+    """The calls from the kernel down to `frame`."""
+    calls = []
+    while frame is not None and frame is not root:
+        code = Bytecode.of(frame.f_code, id(frame.f_code))
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        calls.append(Call(code, code.position(frame.f_lasti), package not in _HIDDEN_PACKAGES))
+        frame = frame.f_back
+    return tuple(reversed(calls))
+
+
+def user_frames(calls: tuple[Call, ...]) -> list[Frame]:
+    return [call.code.frame(call.position) for call in reversed(calls) if call.is_users]
+
+
+class Site:
+    """A call stack. Within a trace there is one object for each."""
+
+    def __init__(self, calls: tuple[Call, ...], loops: tuple[LoopId, ...]) -> None:
+        self.calls = calls
+        self.loops = loops
+        """The loops round the site, outermost first. Equal tuples are the same object."""
+        self.order = tuple(call.position for call in calls)
+        """Within one iteration, sites are reached in ascending order."""
+
+    @cached_property
+    def stack(self) -> list[Frame]:
+        return user_frames(self.calls)
+
+    @cached_property
+    def location(self) -> LocationAttr:
+        return location_of(self.stack)
+
+    @cached_property
+    def variable(self) -> str | None:
+        """The outermost variable that the call's result is handed to."""
+        name = None
+        for code, position, is_users in reversed(self.calls):
+            if is_users:
+                name = code.stored_name(position) or name
+                if not code.returns_result(position):
+                    break
+        return name
+
+
+class Sites:
+    """The sites of one trace."""
+
+    def __init__(self) -> None:
+        self.root: FrameType | None = None
+        self._by_frames: dict[tuple[int, ...], Site] = {}
+        self._by_calls: dict[tuple[Call, ...], Site] = {}
+        self._nests: dict[tuple[LoopId, ...], tuple[LoopId, ...]] = {}
+        self._alive: list[object] = []
+
+    def at(self, start: FrameType) -> Site:
+        path: list[int] = []
+        frame: FrameType | None = start
+        root = self.root
+        while frame is not root and frame is not None:
+            path += id(frame.f_code), frame.f_lasti
+            frame = frame.f_back
+        key = tuple(path)
+        site = self._by_frames.get(key)
+        if site is None:
+            site = self._by_frames[key] = self.of(calls_from(start, root))
+            self._keep_code_alive(start)
+        return site
+
+    def of(self, calls: tuple[Call, ...]) -> Site:
+        if calls not in self._by_calls:
+            loops = tuple(
+                LoopId(calls[:depth], call._replace(position=loop.start))
+                for depth, call in enumerate(calls)
+                for loop in call.code.loops_round(call.position)
+            )
+            self._by_calls[calls] = Site(calls, self._nests.setdefault(loops, loops))
+        return self._by_calls[calls]
+
+    def loop_header(self, frame: FrameType) -> Site | None:
+        """The `for` statement that is asking an iterator for an item, through any generators."""
+        calls = self.at(frame).calls
+        depth = len(calls)
+        while depth and calls[depth - 1].code.is_loop_header(calls[depth - 1].position):
+            depth -= 1
+        return self.of(calls[: depth + 1]) if depth < len(calls) else None
+
+    def _keep_code_alive(self, frame: FrameType | None) -> None:
+        """So that no other code object gets an id that a key holds."""
+        while frame is not None and frame is not self.root:
+            self._alive.append(frame.f_code)
+            frame = frame.f_back
+
+
+def current_stack() -> list[Frame]:
+    """The user's frames within the kernel. Outside any kernel, only the innermost."""
+    root = ROOT_FRAME.get()
+    frames = user_frames(calls_from(sys._getframe(1), root))
+    return frames if root else frames[:1]
+
+
+def error_here(
+    message: str, code: Code = Code.ILLEGAL_OPERAND, kind: type[KernelError] = KernelValueError
+) -> KernelError:
+    """An error at the kernel's current line."""
+    return RuleError(message, code, kind).at(current_stack())
+
+
+@contextmanager
+def locating(subject: str) -> Iterator[None]:
+    """Give a rule that is broken inside the block the kernel's current line."""
+    try:
+        yield
+    except RuleError as error:
+        raise error.about(subject).at(current_stack()) from None

@@ -1,0 +1,179 @@
+"""The types of the dialect."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.ir import (
+    Attribute,
+    Data,
+    ParametrizedAttribute,
+    SSAValue,
+    TypeAttribute,
+)
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.dtypes import DType, dtype_of_ir_type
+from nki_dialect.enums import Space
+
+
+class Geometry(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: DType
+    space: Space
+
+
+@irdl_attr_definition
+class TensorType(Data[Geometry], TypeAttribute):
+    """A mutable buffer, or a view of one: `!nki.tensor<128x512xbf16, sbuf>`.
+
+    On the chip, the first dimension counts partitions.
+    """
+
+    name = "nki.tensor"
+
+    @staticmethod
+    def get(shape: tuple[int, ...], dtype: DType, space: Space) -> TensorType:
+        return TensorType(Geometry(shape, dtype, space))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    @property
+    def space(self) -> Space:
+        return self.data.space
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """The strides of a whole tensor of this type, in elements."""
+        return dense_strides(self.data.shape)
+
+    @property
+    def rows(self) -> int:
+        return self.shape[0]
+
+    @property
+    def row_elements(self) -> int:
+        return self.strides[0]
+
+    @property
+    def row_bytes(self) -> int:
+        return self.row_elements * self.dtype.itemsize
+
+    @property
+    def size(self) -> int:
+        return self.rows * self.row_elements
+
+    @property
+    def nbytes(self) -> int:
+        return self.rows * self.row_bytes
+
+    def describe(self) -> str:
+        """The type in a kernel author's words."""
+        return f"{self.shape} {self.dtype} in {self.space}"
+
+    def verify(self) -> None:
+        least_rank = 2 if self.space.on_chip else 1
+        if len(self.shape) < least_rank:
+            raise RuleError(f"expected at least {least_rank} dimensions, found {self.describe()}")
+        if min(self.shape) < 1 or self.dtype.itemsize * math.prod(self.shape) >= 2**63:
+            raise RuleError(f"expected positive sizes that memory can hold, found {self.shape}")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Geometry:
+        with parser.in_angle_brackets():
+            shape, element_type = parser.parse_ranked_shape()
+            dtype = dtype_of_ir_type(element_type)
+            if dtype is None:
+                parser.raise_error(f"{element_type} is not an element type of NKI")
+            parser.parse_punctuation(",")
+            return Geometry(tuple(shape), dtype, parser.parse_str_enum(Space))
+
+    def print_parameter(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string("".join(f"{size}x" for size in self.shape))
+            printer.print_attribute(self.dtype.ir_type)
+            printer.print_string(f", {self.space}")
+
+
+@irdl_attr_definition
+class FamilyType(ParametrizedAttribute, TypeAttribute):
+    """Tiles of one type, picked by index: `!nki.family<8 x !nki.tensor<128x512xf32, sbuf>>`."""
+
+    name = "nki.family"
+
+    count: IntAttr
+    member: TensorType
+
+    def verify(self) -> None:
+        if self.count.data < 1:
+            message = f"expected a family of at least one member, found {self.count.data}"
+            raise RuleError(message, Code.INVALID_IR)
+
+    @classmethod
+    def parse_parameters(cls, parser: AttrParser) -> Sequence[Attribute]:
+        with parser.in_angle_brackets():
+            count = parser.parse_integer(allow_boolean=False)
+            parser.parse_keyword("x")
+            return IntAttr(count), parser.parse_type()
+
+    def print_parameters(self, printer: Printer) -> None:
+        with printer.in_angle_brackets():
+            printer.print_string(f"{self.count.data} x ")
+            printer.print_attribute(self.member)
+
+
+@lru_cache(maxsize=4096)
+def dense_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def restride(
+    shape: tuple[int, ...], strides: tuple[int, ...], new_shape: tuple[int, ...]
+) -> tuple[int, ...] | None:
+    """The strides that give the same elements in the same order under `new_shape`, if any do."""
+    assert math.prod(shape) == math.prod(new_shape)
+    runs: list[list[int]] = []  # the [stride, size] of each stretch that is evenly spaced
+    for stride, size in zip(strides, shape, strict=True):
+        if size == 1:
+            continue
+        if runs and runs[-1][0] == stride * size:
+            runs[-1] = [stride, runs[-1][1] * size]
+        else:
+            runs.append([stride, size])
+
+    new_strides: list[int] = []
+    stride, left = 1, 1
+    for size in reversed(new_shape):
+        if left == 1 and runs:
+            stride, left = runs.pop()
+        if left % size:
+            return None
+        new_strides.append(stride)
+        stride, left = stride * size, left // size
+    return tuple(reversed(new_strides))
+
+
+def tensor_type(value: SSAValue) -> TensorType:
+    """The type of a tensor, or of each member of a family."""
+    kind = value.type
+    if isinstance(kind, FamilyType):
+        return kind.member
+    assert isinstance(kind, TensorType), kind
+    return kind
+
+
+def member_count(value: SSAValue) -> int:
+    return value.type.count.data if isinstance(value.type, FamilyType) else 1
