@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
-from enum import Enum, StrEnum, auto
+from enum import Enum, auto
+
+from xdsl.utils.str_enum import StrEnum
 
 
 class Space(StrEnum):

@@ -40,7 +40,7 @@ class TensorType(Data[Geometry], TypeAttribute):
     name = "nki.tensor"
 
     @staticmethod
-    def get(shape: tuple[int, ...], dtype: DType, space: Space) -> TensorType:
+    def of(shape: tuple[int, ...], dtype: DType, space: Space) -> TensorType:
         return TensorType(Geometry(shape, dtype, space))
 
     @property

@@ -109,7 +109,7 @@ class Launch:
     def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
         remaining = iter(inputs)
         arguments = self._with_tensors(lambda *_: next(remaining))
-        call = inspect.BoundArguments(self._call.signature, arguments)  # type: ignore[arg-type]
+        call = inspect.BoundArguments(self._call.signature, arguments)
         return functools.partial(self._function, *call.args, **call.kwargs)
 
 

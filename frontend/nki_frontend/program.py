@@ -133,5 +133,5 @@ class Program:
         functions = kernels(self._module)
         if len(functions) != 1:
             message = f"expected a module of one kernel, found {len(functions)} functions"
-            raise RuleError(message, Code.INVALID_IR).at_op((functions or [self._module])[-1])
+            raise RuleError(message, Code.INVALID_IR).at_op(self._module)
         return functions[0]

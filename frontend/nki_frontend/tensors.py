@@ -42,7 +42,7 @@ def type_of(name: str, tensor: Any) -> TensorType:
     shape = tuple(map(int, tensor.shape)) or (1,)
     if min(shape) < 1:
         raise RuleError(f"argument `{name}` must have elements, found {shape}", Code.BAD_ARGUMENT)
-    return TensorType.get(shape, dtype, Space.SHARED_HBM)
+    return TensorType.of(shape, dtype, Space.SHARED_HBM)
 
 
 def as_array(name: object, tensor: object) -> Array:

@@ -216,13 +216,15 @@ def _claim(dst: Pointer, access: Access) -> bool | Array:
 
 def _shared_implementations() -> dict[str, object]:
     """xDSL dispatches on the exact class, so each op that shares a method needs an entry."""
-    methods: dict[type[Operation], Callable[..., PythonValues]] = {
-        **{op: _Functions.run_instruction for op in NKI.operations if issubclass(op, Instruction)},
-        **dict.fromkeys(SCALAR_OPS, _Functions.run_scalar),
-        **dict.fromkeys((ops.AllocOp, ops.FamilyOp), _Functions.run_allocation),
-        **dict.fromkeys((ops.ScopeOp, ops.UnrolledOp), _Functions.run_once),
+    sharers: dict[Callable[..., PythonValues], Sequence[type[Operation]]] = {
+        _Functions.run_instruction: [op for op in NKI.operations if issubclass(op, Instruction)],
+        _Functions.run_scalar: SCALAR_OPS,
+        _Functions.run_allocation: (ops.AllocOp, ops.FamilyOp),
+        _Functions.run_once: (ops.ScopeOp, ops.UnrolledOp),
     }
-    return {op.name: impl(op)(method) for op, method in methods.items()}
+    return {op.name: impl(op)(method) for method, group in sharers.items() for op in group}
 
 
-NkiFunctions = register_impls(type("NkiFunctions", (_Functions,), _shared_implementations()))
+NkiFunctions: type[_Functions] = register_impls(
+    type("NkiFunctions", (_Functions,), _shared_implementations())
+)

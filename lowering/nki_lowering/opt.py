@@ -74,7 +74,7 @@ class NkiOptMain(xDSLOptMain):
     def run(self) -> None:
         """A file is written only once all has gone well, so a failure leaves it as it was."""
         self._output = _Output()
-        super().run()  # type: ignore[no-untyped-call]
+        super().run()
         if self.args.output_file not in (None, "-"):
             Path(self.args.output_file).write_text(self._output.getvalue(), encoding="utf-8")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
@@ -47,7 +46,8 @@ class Footprint:
         return Footprint.of(start * itemsize, [(1, itemsize), *in_bytes])
 
 
-class Limit(NamedTuple):
+@dataclass(frozen=True)
+class Limit:
     """A condition for an access to be in bounds: `low <= index <= high`."""
 
     what: str

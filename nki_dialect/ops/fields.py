@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overloa
 
 import numpy as np
 from xdsl.dialects.builtin import (
+    I64,
     AffineMapAttr,
     BoolAttr,
     DenseArrayBase,
@@ -413,7 +414,7 @@ class Pairs(Field[Pattern]):
         printer.print_string(syntax.format_pairs(value))
 
 
-def pairs_attribute(pairs: Sequence[tuple[int, int]]) -> DenseArrayBase[IntegerType]:
+def pairs_attribute(pairs: Sequence[tuple[int, int]]) -> DenseArrayBase[I64]:
     return DenseArrayBase.from_list(i64, [number for pair in pairs for number in pair])
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from enum import StrEnum, auto
+from enum import auto
 from typing import Self
 
 from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, IndexType, StringAttr, i64
@@ -23,6 +23,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Pure
+from xdsl.utils.str_enum import StrEnum
 
 from nki_dialect import syntax
 from nki_dialect.affine import ZERO, Expr, from_affine_map, to_affine_map

@@ -16,7 +16,7 @@ from nki_dialect.tracer.sites import error_here, locating
 
 _PATTERN = Pairs()
 _PATTERN.name = "pattern"
-_BUFFERS = {space.value: space for space in Space}
+_BUFFERS = {space.value: space for space in Space if space is not Space.REGISTER}
 
 
 def integer(value: Any, what: str) -> int:

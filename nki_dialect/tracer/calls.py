@@ -19,6 +19,7 @@ from xdsl.ir import Block, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.dtypes import DType
 from nki_dialect.enums import (
     DescriptorMode,
     Engine,
@@ -36,7 +37,7 @@ from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import Recorder, active
-from nki_dialect.tracer.records import Builder, Record, Template, Value
+from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
 from nki_dialect.tracer.sites import Site, error_here, locating
 from nki_dialect.tracer.tensor import NkiTensor, new_view
@@ -123,16 +124,25 @@ def _allocation_template(
     with locating("ndarray"):
         layout = layout_of(sizes, dense_strides(sizes), element, space)
         check_tile(layout.type, recorder.target)
+    template = recorder.templates[*sizes, dtype, buffer] = _template_for(recorder, layout)
+    return template
 
+
+def allocate_register(dtype: DType) -> NkiTensor:
+    """Record a cell for a scalar that a run-time loop carries."""
+    recorder = active()
+    site, layout = recorder.arrive(), layout_of((1,), (1,), dtype, Space.REGISTER)
+    storage = recorder.new_storage(layout.type, site)
+    recorder.add(Record(_template_for(recorder, layout), site, result=storage))
+    return new_view(storage, layout)
+
+
+def _template_for(recorder: Recorder, layout: Layout) -> Template:
     def build(builder: Builder, _: Sequence[SSAValue], address: Sequence[Expr]) -> SSAValue:
         placement = Placement.PINNED if address else None
         return builder.insert(AllocOp.of(layout.type, placement, address)).result
 
-    template = recorder.template(
-        (*sizes, element, space), lambda: AllocationTemplate(build, layout)
-    )
-    recorder.templates[*sizes, dtype, buffer] = template
-    return template
+    return recorder.template(layout.type, lambda: AllocationTemplate(build, layout))
 
 
 def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, int]:
@@ -250,8 +260,8 @@ def load_scalar(
 def with_scalar_shifts(recorder: Recorder, site: Site, view: NkiTensor) -> NkiTensor:
     """The view with its index tiles loaded, since an instruction reads them when it runs."""
     shifts = tuple(
-        shift._replace(index=load_scalar(recorder, site, shift.index))
-        if isinstance(shift.index, NkiTensor)
+        shift._replace(scalar=load_scalar(recorder, site, shift.scalar))
+        if isinstance(shift.scalar, NkiTensor)
         else shift
         for shift in view.shifts
     )

@@ -112,7 +112,7 @@ class Emitter:
         for shift in operand.shifts:
             index_member, *limits = _take(numbers, 3)
             scalar = widened(
-                self, self._scalar(shift.index.storage, index_member), shift.index.dtype
+                self, self._scalar(shift.scalar.storage, index_member), shift.scalar.dtype
             )
             start += Expr.of(self.insert(IndexOp.of(scalar, limits)).result) * shift.stride
         if partition == start == ZERO and _spans_its_storage(operand):

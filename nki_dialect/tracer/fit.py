@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -47,7 +48,7 @@ def fits(rows: Sequence[Row], prefer_affine: bool) -> Iterator[tuple[int, int, M
 
     Any two rows lie on a line, so two count as a stretch only if there are no others.
     """
-    steps = [tuple(map(operator.sub, b, a)) for a, b in zip(rows, rows[1:], strict=False)]
+    steps = [tuple(map(operator.sub, b, a)) for a, b in itertools.pairwise(rows)]
     recurrences: list[int] = []
     start = 0
     while start < len(rows):

@@ -31,4 +31,4 @@ class Layout:
 def layout_of(
     shape: tuple[int, ...], strides: tuple[int, ...], dtype: DType, space: Space
 ) -> Layout:
-    return Layout(TensorType.get(shape, dtype, space), strides)
+    return Layout(TensorType.of(shape, dtype, space), strides)

@@ -96,7 +96,7 @@ class LoopRange(Sequence[int]):
 
     def __iter__(self) -> Iterator[int]:
         recorder = ACTIVE.get()
-        header = recorder and recorder.sites.loop_header(sys._getframe(1))
+        header = recorder.sites.loop_header(sys._getframe(1)) if recorder else None
         if recorder is None or header is None:
             yield from self._values
             return

@@ -105,7 +105,7 @@ class Recorder:
             if value.storage.home.owner is not self:
                 self._escape(value.storage)
             if value.shifts:
-                self.use([shift.index for shift in value.shifts])
+                self.use([shift.scalar for shift in value.shifts])
 
     def _escape(self, storage: Storage) -> None:
         """Move the storage's home out to the innermost scope that is still open."""

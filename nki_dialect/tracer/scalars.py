@@ -110,7 +110,7 @@ def new_scalar(
     recorder: Recorder, site: Site, dtype: DType, *, is_comparison: bool = False
 ) -> NkiScalar:
     scalar = object.__new__(NkiScalar)
-    scalar.storage = recorder.new_storage(TensorType.get((1,), dtype, Space.REGISTER), site)
+    scalar.storage = recorder.new_storage(TensorType.of((1,), dtype, Space.REGISTER), site)
     scalar.is_comparison = is_comparison
     return scalar
 

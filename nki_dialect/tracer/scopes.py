@@ -148,7 +148,7 @@ def otherwise(site: Site) -> Iterator[None]:
 def in_bounds(site: Site, shifts: Sequence[Shift]) -> Iterator[None]:
     """A region that runs if every shift, each by a scalar, is within its limits."""
     recorder = active()
-    scalars = [shift.index for shift in shifts]
+    scalars = [shift.scalar for shift in shifts]
     kinds = tuple(scalar.dtype for scalar in scalars)
 
     def build(builder: Builder, values: Sequence[SSAValue], limits: Sequence[Expr]) -> Block:

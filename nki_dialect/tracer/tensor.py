@@ -37,9 +37,9 @@ class DynamicSlice:
 
 
 class Shift(NamedTuple):
-    """A run-time part of a view's offset: `index * stride`, for `low <= index <= high`."""
+    """A run-time part of a view's offset: `scalar * stride`, for `low <= scalar <= high`."""
 
-    index: NkiScalar | NkiTensor
+    scalar: NkiScalar | NkiTensor
     stride: int
     low: int
     high: int

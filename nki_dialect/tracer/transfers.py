@@ -12,7 +12,7 @@ from nki_dialect.tracer import scopes
 from nki_dialect.tracer.calls import record_at, with_scalar_shifts
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import locating
-from nki_dialect.tracer.tensor import GatherView, NkiTensor
+from nki_dialect.tracer.tensor import GatherView, NkiTensor, Shift
 
 
 def record_indirect_transfer(
@@ -26,7 +26,7 @@ def record_indirect_transfer(
         skips = DmaCopyOp.oob_mode.accept(options["oob_mode"]) is OutOfBoundsMode.skip
         op_class = _choose_op(fields)
 
-    shifts = []
+    shifts: list[Shift] = []
     for side in ("dst", "src"):
         if isinstance(view := fields[side], NkiTensor) and view.shifts:
             fields[side] = view = with_scalar_shifts(recorder, site, view)

@@ -70,7 +70,7 @@ def _loop(
 def _attributes(directives: Directives) -> tuple[Attribute, ...]:
     if directives is None:
         return ()
-    given = directives if isinstance(directives, list | tuple) else [directives]
+    given: Sequence[Any] = directives if isinstance(directives, list | tuple) else [directives]
     for directive in given:
         if not isinstance(directive, Directive):
             raise error_here(f"Unsupported directive {directive!r}")

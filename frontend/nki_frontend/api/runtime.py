@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from nki_dialect import dtypes
 from nki_dialect.diagnostics import KernelTypeError
-from nki_dialect.enums import Engine, Space
+from nki_dialect.enums import Engine
 from nki_dialect.operators import Operator
 from nki_dialect.ops import ScalarStoreOp
 from nki_dialect.tracer import arguments, scopes
-from nki_dialect.tracer.calls import allocate, load_scalar, record
+from nki_dialect.tracer.calls import allocate_register, load_scalar, record
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scalars import (
     COMPARISON_OF,
@@ -106,7 +106,7 @@ def while_loop(init: int | NkiScalar, body_fun: Callable[[NkiScalar], int | NkiS
     """`value = init; while value: value = body_fun(value)`, with the body traced once."""
     recorder = active()
     first = _loop_value(init)
-    carried = allocate((1,), dtypes.int32, Space.REGISTER, "", None)
+    carried = allocate_register(dtypes.int32)
     scalar_store(carried, first)
     with scopes.branch(recorder.arrive(0), [first]), scopes.repeating(recorder.arrive(0)) as loop:
         following = _loop_value(body_fun(scalar_load(carried)))

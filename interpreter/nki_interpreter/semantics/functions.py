@@ -21,7 +21,7 @@ _ERFC_VANISHES = 11.0
 """From here on, erfc is below the smallest float32."""
 
 
-def _formula(expression: Callable[..., Array]) -> Function:
+def _formula(expression: Callable[..., Any]) -> Function:
     def apply(*operands: Array, out: Array) -> None:
         out[...] = expression(*operands)
 
@@ -80,7 +80,8 @@ def _erfc_fit() -> Chebyshev:
 def _erfc(x: Array) -> Array:
     z = np.minimum(np.abs(x, dtype=np.float64), _ERFC_VANISHES)
     tail = _erfc_fit()(1 / (1 + z / 2)) * np.exp(-z * z)
-    return np.where(x < 0, 2 - tail, tail)
+    result: Array = np.where(x < 0, 2 - tail, tail)
+    return result
 
 
 def _erf(x: Array) -> Array:

@@ -65,7 +65,14 @@ _UNSIGNED: dict[type[Operation], ScalarFunction] = {
     arith.MaxUIOp: max,
     arith.ExtUIOp: _same,
 }
-SCALAR_OPS = (*_SIGNED, *_UNSIGNED, arith.CmpiOp, arith.ConstantOp, affine.ApplyOp, IndexOp)
+SCALAR_OPS: tuple[type[Operation], ...] = (
+    *_SIGNED,
+    *_UNSIGNED,
+    arith.CmpiOp,
+    arith.ConstantOp,
+    affine.ApplyOp,
+    IndexOp,
+)
 
 
 def _modulus(kind: Attribute) -> int:

@@ -34,7 +34,7 @@ def _domain(op: Instruction, operator: Operator) -> np.dtype[Any]:
 
 
 def _stage(operator: Operator, reverse: bool) -> Function:
-    """`out = data <operator> operand`, or the reverse. A unary operator has no use for the operand."""
+    """`out = data <operator> operand`, or the reverse. A unary operator takes no operand."""
     function = FUNCTIONS[operator]
     if operator in operators.UNARY:
         return lambda data, operand, out: function(data, out=out)
@@ -73,11 +73,11 @@ def _tensor_tensor(op: TensorTensorOp, target: Target) -> Meaning:
 @meaning_of.register
 def _two_stages(op: TensorScalarOp | ScalarTensorTensorOp, target: Target) -> Meaning:
     first = _stage(op.op0, op.reverse0)
-    second = op.op1 and _stage(op.op1, op.reverse1)
+    second = None if op.op1 is None else _stage(op.op1, op.reverse1)
 
     def run(dst: Array, data: Array, operand0: Array | None, operand1: Array | None) -> None:
         first(data, operand0, out=dst)
-        if second:
+        if second is not None:
             second(dst, operand1, out=dst)
 
     return Compute(run, _domain(op, op.op0))

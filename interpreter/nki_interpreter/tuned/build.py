@@ -53,16 +53,16 @@ def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
     """The placed tiles that may see another's bytes, and those whose bytes they may see."""
     placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
     pinned = {tile.op.results[0] for tile in placed if tile.op.placement is Placement.PINNED}
-    disturbed = pinned & exposed
+    disturbed = exposed.intersection(pinned)
     for space in ON_CHIP:
         extents = {tile: _extent(tile) for tile in placed if tile.op.tile.space is space}
         for tile, live in births(extents):
             top, bottom, left, right = extents[tile]
             for other in live:
                 other_top, other_bottom, other_left, other_right = extents[other]
-                if left < other_right and other_left < right:
-                    if top < other_bottom and other_top < bottom:
-                        disturbed |= {tile.op.results[0], other.op.results[0]}
+                shares_bytes = left < other_right and other_left < right
+                if shares_bytes and top < other_bottom and other_top < bottom:
+                    disturbed.update((tile.op.results[0], other.op.results[0]))
     return disturbed
 
 

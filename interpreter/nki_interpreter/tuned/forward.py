@@ -98,9 +98,9 @@ class _Forwarding:
         dropped: set[int] = set()
         for rewrite in (self._load, self._store):
             for position, node in enumerate(self.block):
-                if isinstance(node, Step) and position not in dropped and (pair := _sides(node)):
-                    if tile := rewrite(position, *pair):
-                        dropped |= {position, self.declared[tile]}
+                sides = _sides(node) if isinstance(node, Step) and position not in dropped else None
+                if sides and (tile := rewrite(position, *sides)):
+                    dropped |= {position, self.declared[tile]}
         return [node for position, node in enumerate(self.block) if position not in dropped]
 
     def _is_written_once(self, tile: Buffer) -> bool:

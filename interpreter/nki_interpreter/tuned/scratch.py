@@ -27,14 +27,17 @@ def assign_scratch(body: Sequence[Node]) -> dict[Buffer, Array]:
     return assigned
 
 
+def _is_kept(buffer: Buffer) -> bool:
+    return buffer.role is Role.PRIVATE and buffer.nbytes <= _LARGEST_KEPT
+
+
 def _assign(
     block: Sequence[Node], free: dict[int, list[Array]], assigned: dict[Buffer, Array]
 ) -> None:
     last_use: dict[Buffer, int] = {}
     for position, node in enumerate(block):
-        if isinstance(node, Declare):
-            if node.buffer.role is Role.PRIVATE and node.buffer.nbytes <= _LARGEST_KEPT:
-                last_use[node.buffer] = position
+        if isinstance(node, Declare) and _is_kept(node.buffer):
+            last_use[node.buffer] = position
         for step in steps([node]):
             for view in step.views.values():
                 if view.buffer in last_use:
