@@ -1,10 +1,11 @@
 """The kernel API, and the programs that it makes. `import nki` gives the same names."""
 
 from nki_dialect import Finding, KernelError, Note
+from nki_dialect.analysis.usage import MemoryUse
 from nki_frontend.activation import activate
 from nki_frontend.api import compiler, isa, language
 from nki_frontend.kernel import Kernel, jit, simulate
-from nki_frontend.program import MemoryUse, Program
+from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec
 
 __all__ = [

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.utils.exceptions import ParseError
 
-from nki_dialect.analysis.liveness import lifetimes
+from nki_dialect.analysis.usage import MemoryUse, memory_use
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.dialect import new_context
-from nki_dialect.enums import Space
 from nki_dialect.targets import target_of
 from nki_dialect.text import located_parse_error, parse_module, print_module
 from nki_dialect.verification import kernels, verify
@@ -28,15 +26,6 @@ from nki_interpreter.memory import Array
 from nki_lowering.pipeline import parse_pipeline
 
 Packaging = Callable[[Sequence[Array]], Any]
-
-
-@dataclass(frozen=True)
-class MemoryUse:
-    sbuf_bytes: int
-    """Up to the highest byte in use, in each partition."""
-    psum_banks: int
-    spilled_bytes: int
-    """What a run writes to HBM for want of room."""
 
 
 def _unpacked(results: Sequence[Array]) -> Any:
@@ -111,19 +100,7 @@ class Program:
 
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""
-        function = self._function()
-        bank_bytes = target_of(function).psum_bank_bytes
-        sbuf_bytes, banks = 0, set[int]()
-        for tile in lifetimes(function):
-            if tile.address is None:
-                message = f"`{tile.op.label}` has no address yet: call memory() after lower()"
-                raise RuleError(message, Code.BAD_ARGUMENT).at_op(tile.op)
-            start, end = tile.address[1], tile.address[1] + tile.op.tile.row_bytes
-            if tile.op.tile.space is Space.SBUF:
-                sbuf_bytes = max(sbuf_bytes, end)
-            else:
-                banks.update(range(start // bank_bytes, -(-end // bank_bytes)))
-        return MemoryUse(sbuf_bytes, len(banks), spilled_bytes=0)
+        return memory_use(self._function())
 
     @cached_property
     def _executable(self) -> Executable:

@@ -225,6 +225,5 @@ def _shared_implementations() -> dict[str, object]:
     return {op.name: impl(op)(method) for method, group in sharers.items() for op in group}
 
 
-NkiFunctions: type[_Functions] = register_impls(
-    type("NkiFunctions", (_Functions,), _shared_implementations())
-)
+_WITH_SHARED = type("NkiFunctions", (_Functions,), _shared_implementations())
+NkiFunctions: type[_Functions] = register_impls(_WITH_SHARED)

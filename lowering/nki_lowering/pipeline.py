@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pkgutil import resolve_name
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -27,18 +29,20 @@ class LowerPass(ModulePass):
             step.apply(ctx, op)
 
 
-PASSES: tuple[type[ModulePass], ...] = (AllocatePass, LowerPass)
+_HOMES = {
+    "nki-allocate": "allocate:AllocatePass",
+    "nki-lower": "pipeline:LowerPass",
+    "nki-lower-predicates": "predicates:LowerPredicatesPass",
+    "nki-multi-buffer": "multi_buffer:MultiBufferPass",
+    "nki-pipeline": "software_pipeline:PipelinePass",
+    "nki-verify-allocation": "verify_allocation:VerifyAllocationPass",
+}
 
-PassFactories = dict[str, Callable[[], type[ModulePass]]]
 
-
-def available_passes() -> PassFactories:
-    """Ours, and those of xDSL."""
-
-    def factory(kind: type[ModulePass]) -> Callable[[], type[ModulePass]]:
-        return lambda: kind
-
-    return get_all_passes() | {kind.name: factory(kind) for kind in PASSES}
+def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    """Ours, and those of xDSL. Each is imported when it is first asked for."""
+    ours = {name: partial(resolve_name, f"{__package__}.{home}") for name, home in _HOMES.items()}
+    return {**get_all_passes(), **ours}
 
 
 def parse_pipeline(spec: str) -> PassPipeline:
@@ -46,5 +50,5 @@ def parse_pipeline(spec: str) -> PassPipeline:
     try:
         return PassPipeline.parse_spec(available_passes(), spec)
     except (ValueError, ArgSpecParseError) as error:
-        ours = ", ".join(kind.name for kind in PASSES)
+        ours = ", ".join(_HOMES)
         raise ValueError(f"{str(error).rstrip()}\nThe passes of this dialect are {ours}.") from None

@@ -147,8 +147,8 @@ def _build_operation(
 
 def cmpi_mnemonic(comparison: Comparison, unsigned: bool = False) -> str:
     if comparison in (Comparison.EQ, Comparison.NE):
-        return comparison.value
-    return ("u" if unsigned else "s") + comparison.value
+        return str(comparison)
+    return ("u" if unsigned else "s") + str(comparison)
 
 
 def as_scalar(recorder: Recorder, site: Site, value: object, dtype: DType) -> NkiScalar:

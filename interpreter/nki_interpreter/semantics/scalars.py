@@ -65,14 +65,8 @@ _UNSIGNED: dict[type[Operation], ScalarFunction] = {
     arith.MaxUIOp: max,
     arith.ExtUIOp: _same,
 }
-SCALAR_OPS: tuple[type[Operation], ...] = (
-    *_SIGNED,
-    *_UNSIGNED,
-    arith.CmpiOp,
-    arith.ConstantOp,
-    affine.ApplyOp,
-    IndexOp,
-)
+_SPECIAL = (arith.CmpiOp, arith.ConstantOp, affine.ApplyOp, IndexOp)
+SCALAR_OPS: tuple[type[Operation], ...] = (*_SIGNED, *_UNSIGNED, *_SPECIAL)
 
 
 def _modulus(kind: Attribute) -> int:
