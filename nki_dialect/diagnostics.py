@@ -88,6 +88,10 @@ class KernelIndexError(KernelError, IndexError):
     pass
 
 
+class KernelAssertionError(KernelError, AssertionError):
+    pass
+
+
 class RuleError(VerifyException):
     """A broken rule. Whoever knows the location turns it into a `KernelError`."""
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from enum import Enum, auto
+from typing import Any
 
 from xdsl.utils.str_enum import StrEnum
 
@@ -52,9 +54,21 @@ class Comparison(StrEnum):
     GT = auto()
     GE = auto()
 
+    @property
+    def function(self) -> Callable[[Any, Any], Any]:
+        function: Callable[[Any, Any], Any] = getattr(operator, self.value)
+        return function
+
+    @property
+    def negated(self) -> Comparison:
+        return Comparison(_NEGATIONS[self])
+
     def holds(self, difference: int) -> bool:
         """Whether `difference` compares so with zero."""
-        return bool(getattr(operator, self.value)(difference, 0))
+        return bool(self.function(difference, 0))
+
+
+_NEGATIONS = {"eq": "ne", "ne": "eq", "lt": "ge", "le": "gt", "gt": "le", "ge": "lt"}
 
 
 class Keyword(Enum):

@@ -2,7 +2,7 @@
 
 from enum import auto
 
-from nki_dialect.enums import Keyword
+from nki_dialect.enums import Comparison, Keyword
 
 
 class Operator(Keyword):
@@ -69,14 +69,16 @@ BITWISE = (
     Operator.left_shift,
     Operator.right_shift,
 )
-COMPARISONS = (
-    Operator.equal,
-    Operator.not_equal,
-    Operator.less,
-    Operator.less_equal,
-    Operator.greater,
-    Operator.greater_equal,
-)
+COMPARISON_OF = {
+    Operator.equal: Comparison.EQ,
+    Operator.not_equal: Comparison.NE,
+    Operator.less: Comparison.LT,
+    Operator.less_equal: Comparison.LE,
+    Operator.greater: Comparison.GT,
+    Operator.greater_equal: Comparison.GE,
+}
+OPERATOR_OF = {comparison: operator for operator, comparison in COMPARISON_OF.items()}
+COMPARISONS = tuple(COMPARISON_OF)
 BINARY_ARITHMETIC = (
     Operator.add,
     Operator.subtract,

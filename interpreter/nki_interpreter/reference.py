@@ -166,10 +166,13 @@ class _Functions(InterpreterFunctions):
 
     def decode(self, op: Instruction) -> Decoded:
         if op not in self.decoded:
-            fields = {field.name: field.read(op) for field in op.FIELDS}
+            meaning = meaning_of(op, self.target)
+            names = [field.name for field in op.FIELDS]
+            names += meaning.parameters if isinstance(meaning, Direct) else ()
+            fields = {name: getattr(op, name) for name in names}
             operands = {access.field: access for access in accesses(op)}
             limits = {name: access.limits() for name, access in operands.items()}
-            self.decoded[op] = Decoded(meaning_of(op, self.target), fields, operands, limits)
+            self.decoded[op] = Decoded(meaning, fields, operands, limits)
         return self.decoded[op]
 
     def compute(
@@ -206,6 +209,8 @@ class _Index(NamedTuple):
 def _evaluated(content: object, values: Mapping[SSAValue, Any]) -> Any:
     if isinstance(content, SSAValue):
         return values[content]
+    if isinstance(content, tuple) and all(isinstance(item, Expr) for item in content):
+        return [item.evaluate(values) for item in content]
     return _Index(content.evaluate(values)) if isinstance(content, Expr) else content
 
 

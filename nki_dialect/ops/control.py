@@ -46,6 +46,8 @@ class ScopeKind(StrEnum):
     ALLOCATION = auto()
     """No tile allocated inside outlives it."""
     NO_REORDER = auto()
+    SYNC = auto()
+    """Gives the same in all programs along some axes of the launch grid."""
     HINT = auto()
     """Only carries directives."""
     STAGES = auto()

@@ -6,10 +6,11 @@ and runs the op's own checks. Later calls cost a dictionary lookup.
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import sys
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
 from typing import Any
@@ -18,7 +19,7 @@ import numpy as np
 from xdsl.ir import Block, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
-from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import (
     DescriptorMode,
@@ -35,6 +36,7 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Placement, check_address, check_placeable, check_tile
 from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.index_tiles import OverhangingView, whole_box
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
@@ -58,13 +60,18 @@ _THEIR_OWN_KEY = frozenset(
 )
 
 
+@dataclass(slots=True)
 class Folded:
-    """Marks the argument of an `Index` field, which stays out of the signature."""
+    """An argument whose numbers may follow the loop indices, and so stay out of the signature."""
 
-    __slots__ = ("number",)
+    numbers: Sequence[int]
+    key: Hashable = None
+    """The rest of the argument."""
+    assemble: Callable[[Sequence[Expr]], object] = operator.itemgetter(0)
 
-    def __init__(self, number: object, field: str) -> None:
-        self.number = arguments.integer(number, f"`{field}`")
+    @staticmethod
+    def index(number: object, field: str) -> Folded:
+        return Folded([arguments.integer(number, f"`{field}`")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,8 +190,8 @@ def record_at(
         elif kind in _THEIR_OWN_KEY:
             key.append(value)
         elif kind is Folded:
-            key.append(Folded)
-            numbers.append(value.number)
+            key.append((Folded, value.key))
+            numbers += value.numbers
         elif kind is NkiScalar:
             key.append(value.dtype)
             operands.append(value)
@@ -218,21 +225,31 @@ def _instruction_template(
     recorder: Recorder, op_class: type[Instruction], fields: Mapping[str, Any]
 ) -> InstructionTemplate:
     operands = [name for name, value in fields.items() if type(value) in (NkiTensor, NkiScalar)]
-    folded = [name for name, value in fields.items() if type(value) is Folded]
+    folded = {name: value for name, value in fields.items() if type(value) is Folded}
+    for value in fields.values():
+        if isinstance(value, OverhangingView):
+            raise error_here(str(value.overhang(whole_box(value.shape))), Code.OUT_OF_BOUNDS)
+
+    def assembled(numbers: Iterator[Expr]) -> dict[str, object]:
+        return {
+            name: value.assemble([next(numbers) for _ in value.numbers])
+            for name, value in folded.items()
+        }
+
     types = [
         value.layout.type if isinstance(value, NkiTensor) else scalar_type(value.dtype)
         for value in map(fields.__getitem__, operands)
     ]
     stand_ins = dict(zip(operands, Block(arg_types=types).args, strict=True))
     with locating(op_class.name.removeprefix("nki.")):
-        model = op_class.of(**{**fields, **stand_ins, **dict.fromkeys(folded, ZERO)})
+        model = op_class.of(**{**fields, **stand_ins, **assembled(itertools.repeat(ZERO))})
         model.check(recorder.target)
     constants = model.arguments()
 
     def build(
         builder: Builder, values: Sequence[SSAValue], numbers: Sequence[Expr]
     ) -> SSAValue | None:
-        given = dict(zip(operands + folded, [*values, *numbers], strict=True))
+        given = {**dict(zip(operands, values, strict=True)), **assembled(iter(numbers))}
         op = builder.insert(op_class.of(**{**constants, **given}))
         return op.results[0] if op.results else None
 
@@ -283,4 +300,4 @@ def accumulation_count(dst: object, accumulate: object) -> Folded | None:
     if isinstance(dst, NkiTensor):
         counts, key = active().accumulations, (dst.storage, dst.partition, dst.start)
         counts[key] = count = count and counts.get(key, 0) + 1
-    return Folded(count, "accumulate")
+    return Folded([count])

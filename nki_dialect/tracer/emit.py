@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import LocationAttr, StringAttr
 from xdsl.ir import Block, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
+from nki_dialect.arithmetic import OperationT
 from nki_dialect.ops import (
     AccessPatternOp,
     ForOp,
@@ -23,7 +24,7 @@ from nki_dialect.ops import (
 from nki_dialect.ops.control import ScopeKind
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE
 from nki_dialect.tracer.fold import Iteration, Piece, is_declared_elsewhere
-from nki_dialect.tracer.records import Loop, OperationT, Record, Region, Scope, Storage, Value
+from nki_dialect.tracer.records import Loop, Record, Region, Scope, Storage, Value
 from nki_dialect.tracer.scalars import NkiScalar, widened
 from nki_dialect.tracer.sites import Site, Sites
 from nki_dialect.tracer.tensor import NkiTensor
@@ -52,7 +53,7 @@ class Emitter:
             storage.name: argument for storage, argument in zip(arguments, block.args, strict=True)
         }
 
-    def insert(self, op: OperationT) -> OperationT:
+    def insert(self, op: OperationT, /) -> OperationT:
         op.location = self.location
         self.block.add_op(op)
         return op

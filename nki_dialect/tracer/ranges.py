@@ -11,8 +11,6 @@ from nki_dialect.enums import Comparison
 from nki_dialect.tracer.recorder import ACTIVE
 from nki_dialect.tracer.records import LoopKind
 
-_COMPARISONS_KEPT = 16
-
 
 def _arithmetic(method: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
     def apply(self: int, other: Any) -> Any:
@@ -30,8 +28,7 @@ def _comparison(comparison: Comparison) -> Callable[[int, Any], Any]:
     def compare(self: int, other: Any) -> Any:
         result = method(self, other)
         if result is not NotImplemented and (recorder := ACTIVE.get()) is not None:
-            recorder.comparisons.append((int.__sub__(self, other), comparison))
-            del recorder.comparisons[:-_COMPARISONS_KEPT]
+            recorder.note_comparison(int.__sub__(self, other), comparison)
         return result
 
     return compare
@@ -103,6 +100,5 @@ class LoopRange(Sequence[int]):
         nesting, kind = recorder.nesting, self._kind
         index = int if kind.axis is None else LoopIndex
         for position, value in enumerate(self._values):
-            recorder.comparisons.clear()
             nesting.begin_iteration(header, kind, is_first=not position)
             yield index(value)

@@ -20,6 +20,8 @@ from nki_dialect.types import TensorType
 
 T = TypeVar("T")
 
+_COMPARISONS_KEPT = 16
+
 ACTIVE: ContextVar[Recorder | None] = ContextVar("nki_recorder", default=None)
 
 
@@ -51,7 +53,8 @@ class Recorder:
         self.is_dead = False
         """Whether a false predicate guards what is being traced."""
         self.comparisons: list[tuple[int, Comparison]] = []
-        """The latest comparisons of loop indices, each as its left side less its right."""
+        """The latest run of comparisons of loop indices, each as its left side less its right."""
+        self._compared_at = self.root, 0
         self.accumulations: dict[tuple[Storage, int, int], int] = {}
         self.open_scopes: list[ScopeKind] = []
         self.open_blocks: list[AbstractContextManager[None]] = []
@@ -79,6 +82,12 @@ class Recorder:
         site = self.sites.at(sys._getframe(depth + 1))
         self.nesting.arrive(site)
         return site
+
+    def note_comparison(self, difference: int, comparison: Comparison) -> None:
+        here = self.nesting.scope, len(self.nesting.scope.items)
+        if here != self._compared_at or len(self.comparisons) == _COMPARISONS_KEPT:
+            self._compared_at, self.comparisons = here, []
+        self.comparisons.append((difference, comparison))
 
     def template(self, key: Hashable, make: Callable[[], Template]) -> Template:
         if key not in self.templates:
@@ -135,8 +144,13 @@ class Recorder:
         return problem.at(current_stack(), notes)
 
 
+def is_dead() -> bool:
+    """Whether what is being traced can never run."""
+    recorder = ACTIVE.get()
+    return recorder is not None and recorder.is_dead
+
+
 def out_of_bounds(message: str) -> None:
     """Refuse an access, unless it can never run."""
-    recorder = ACTIVE.get()
-    if recorder is None or not recorder.is_dead:
+    if not is_dead():
         raise error_here(message, Code.OUT_OF_BOUNDS)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 
 from nki_dialect.affine import Expr
+from nki_dialect.arithmetic import Inserter
 from nki_dialect.enums import Axis
 from nki_dialect.tracer.sites import LoopId, Site
 from nki_dialect.types import TensorType
@@ -19,14 +20,11 @@ if TYPE_CHECKING:
     from nki_dialect.tracer.scalars import NkiScalar
     from nki_dialect.tracer.tensor import NkiTensor
 
-OperationT = TypeVar("OperationT", bound=Operation)
 Value: TypeAlias = "NkiTensor | NkiScalar"
 
 
-class Builder(Protocol):
+class Builder(Inserter, Protocol):
     block: Block
-
-    def insert(self, op: OperationT) -> OperationT: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,16 +7,17 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, NoReturn
 
 import numpy as np
-from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import IndexType, IntegerAttr, IntegerType, i32
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from nki_dialect import dtypes
-from nki_dialect.affine import Expr, to_affine_map
+from nki_dialect.affine import Expr
+from nki_dialect.arithmetic import compare, materialise
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
-from nki_dialect.enums import Comparison, Space
-from nki_dialect.operators import Operator
+from nki_dialect.enums import Space
+from nki_dialect.operators import COMPARISON_OF, Operator
 from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template
@@ -35,14 +36,6 @@ _SIGNED_AND_UNSIGNED: dict[Operator, tuple[_Binary, _Binary]] = {
     Operator.fmod: (arith.RemSIOp, arith.RemUIOp),
     Operator.minimum: (arith.MinSIOp, arith.MinUIOp),
     Operator.maximum: (arith.MaxSIOp, arith.MaxUIOp),
-}
-COMPARISON_OF = {
-    Operator.equal: Comparison.EQ,
-    Operator.not_equal: Comparison.NE,
-    Operator.less: Comparison.LT,
-    Operator.less_equal: Comparison.LE,
-    Operator.greater: Comparison.GT,
-    Operator.greater_equal: Comparison.GE,
 }
 SCALAR_OPERATORS = (*_AT_BOTH_WIDTHS, *_SIGNED_AND_UNSIGNED, *COMPARISON_OF)
 
@@ -139,16 +132,10 @@ def _build_operation(
     builder: Builder, op: Operator, unsigned: bool, left: SSAValue, right: SSAValue
 ) -> SSAValue:
     if op in COMPARISON_OF:
-        bit = builder.insert(arith.CmpiOp(left, right, cmpi_mnemonic(COMPARISON_OF[op], unsigned)))
+        bit = compare(builder, left, COMPARISON_OF[op], right, unsigned=unsigned)
         return builder.insert(arith.ExtUIOp(bit, i32)).result
     make = _AT_BOTH_WIDTHS.get(op) or _SIGNED_AND_UNSIGNED[op][unsigned]
     return builder.insert(make(left, right)).results[0]
-
-
-def cmpi_mnemonic(comparison: Comparison, unsigned: bool = False) -> str:
-    if comparison in (Comparison.EQ, Comparison.NE):
-        return str(comparison)
-    return ("u" if unsigned else "s") + str(comparison)
 
 
 def as_scalar(recorder: Recorder, site: Site, value: object, dtype: DType) -> NkiScalar:
@@ -172,17 +159,6 @@ def as_scalar(recorder: Recorder, site: Site, value: object, dtype: DType) -> Nk
     template = recorder.template((as_scalar, dtype), lambda: Template(build))
     recorder.add(Record(template, site, (), [number], result=result.storage))
     return result
-
-
-def materialise(builder: Builder, index: Expr, kind: IntegerType | IndexType) -> SSAValue:
-    """An index expression as a value."""
-    if not index.terms:
-        return builder.insert(arith.ConstantOp(IntegerAttr(index.constant, kind))).result
-    operands, index_map = to_affine_map([index])
-    value = operands[0]
-    if index != Expr.of(value):
-        value = builder.insert(affine.ApplyOp(operands, index_map)).result
-    return value if value.type == kind else builder.insert(arith.IndexCastOp(value, kind)).result
 
 
 def widened(builder: Builder, value: SSAValue, dtype: DType) -> SSAValue:

@@ -11,13 +11,14 @@ from xdsl.ir import Attribute, Block, SSAValue
 
 from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr, Predicate
+from nki_dialect.arithmetic import compare, materialise
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.enums import Axis, Comparison
 from nki_dialect.ops import ContinueOp, ForOp, IfOp, ScopeOp, WhileOp
 from nki_dialect.ops.control import ScopeKind
 from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Boundary, Builder, Record, Template
-from nki_dialect.tracer.scalars import NkiScalar, as_scalar, materialise, new_scalar, widened
+from nki_dialect.tracer.scalars import NkiScalar, as_scalar, new_scalar, widened
 from nki_dialect.tracer.sites import Site, error_here
 from nki_dialect.tracer.tensor import Shift
 
@@ -50,9 +51,7 @@ def scope(kind: ScopeKind, *directives: Attribute) -> Iterator[None]:
 def predicated(truths: Sequence[bool]) -> Iterator[None]:
     """A region that runs if all of `truths` hold. It is traced whether they do or not."""
     recorder = active()
-    terms = _explain(truths, recorder.comparisons)
-    recorder.comparisons.clear()
-    differences, comparisons = zip(*terms, strict=True)
+    differences, comparisons = zip(*explain(truths, recorder), strict=True)
 
     def build(builder: Builder, _: Sequence[SSAValue], numbers: Sequence[Expr]) -> Block:
         return builder.insert(IfOp.of(list(map(Predicate, numbers, comparisons)))).block
@@ -67,14 +66,13 @@ def predicated(truths: Sequence[bool]) -> Iterator[None]:
             recorder.is_dead = was_dead
 
 
-def _explain(
-    truths: Sequence[bool], recent: Sequence[tuple[int, Comparison]]
-) -> Sequence[tuple[int, Comparison]]:
+def explain(truths: Sequence[bool], recorder: Recorder) -> Sequence[tuple[int, Comparison]]:
     """Comparisons whose conjunction is that of `truths`.
 
     They are the latest that the kernel made of its loop indices, where those agree. A wrong guess
     can only keep a loop from folding, since the truth in this iteration is the same.
     """
+    recent = recorder.comparisons
     outcomes = [comparison.holds(difference) for difference, comparison in recent]
     if recent and all(outcomes) == all(truths):
         return list(recent)
@@ -89,7 +87,7 @@ def _is_set(builder: Builder, value: SSAValue) -> SSAValue:
         return value.owner.input
     assert isinstance(value.type, IntegerType)
     zero = materialise(builder, ZERO, value.type)
-    return builder.insert(arith.CmpiOp(value, zero, "ne")).result
+    return compare(builder, value, Comparison.NE, zero)
 
 
 def _build_branch(builder: Builder, values: Sequence[SSAValue], _: Sequence[Expr]) -> Block:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from nki_dialect.tracer import arguments
+from nki_dialect.ops.control import ScopeKind
+from nki_dialect.tracer import arguments, scopes
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
+from nki_frontend.api.ranges import affine_range
 
 
 def _axis(axis: object) -> int:
@@ -34,3 +37,24 @@ def num_programs(axes: int | Sequence[int] | None = None) -> int:
     if axes is None:
         return math.prod(grid)
     return math.prod(grid[_axis(axis)] for axis in (axes if isinstance(axes, Sequence) else [axes]))
+
+
+class sync_program:
+    """Marks work that is the same in all programs along `axes`, which are by default all.
+
+    In a `with` statement, every program runs the block. In a `for` statement, it counts through
+    the programs along those axes.
+    """
+
+    def __init__(self, axes: int | Sequence[int] | None = None) -> None:
+        self._count = num_programs(axes)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(affine_range(self._count))
+
+    def __enter__(self) -> None:
+        self._block = scopes.scope(ScopeKind.SYNC)
+        self._block.__enter__()
+
+    def __exit__(self, *error: Any) -> bool | None:
+        return self._block.__exit__(*error)

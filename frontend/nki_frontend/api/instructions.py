@@ -6,9 +6,20 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from nki_dialect import ops
-from nki_dialect.enums import DescriptorMode, Engine, MatmulMode, OutOfBoundsMode, ReduceCommand
-from nki_dialect.operators import Operator
+from nki_dialect.diagnostics import KernelAssertionError, KernelTypeError
+from nki_dialect.enums import (
+    Comparison,
+    DescriptorMode,
+    Engine,
+    MatmulMode,
+    OutOfBoundsMode,
+    ReduceCommand,
+)
+from nki_dialect.operators import OPERATOR_OF, Operator
 from nki_dialect.tracer.calls import Folded, accumulation_count, record
+from nki_dialect.tracer.index_tiles import IndexTile, Mask, Ramp
+from nki_dialect.tracer.masked_copies import record_masked_copy
+from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_dialect.tracer.transfers import record_indirect_transfer
 
@@ -16,6 +27,11 @@ Operand: TypeAlias = float | NkiTensor
 """One number for the whole tile, or a tile with one for each partition."""
 
 Pattern: TypeAlias = Sequence[Sequence[int]]
+
+_DEFAULT_TRANSFER = {
+    name: getattr(ops.DmaCopyOp, name).default
+    for name in ("priority", "oob_mode", "dge_mode", "engine")
+}
 
 
 def dma_copy(
@@ -26,20 +42,38 @@ def dma_copy(
     dge_mode: DescriptorMode = DescriptorMode.unknown,
     engine: Engine = Engine.unknown,
     name: str | None = None,
+    *,
+    mask: object = None,
 ) -> None:
-    """Copy between HBM and SBUF. The two sides need only hold equally many elements."""
+    """Copy between HBM and SBUF. The two sides need only hold equally many elements.
+
+    Under a `mask` they need one shape, and the elements that it leaves out stay as they are.
+    """
     fields = {"priority": priority, "oob_mode": oob_mode, "dge_mode": dge_mode, "engine": engine}
-    if type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts):
+    if mask is not None:
+        if fields != _DEFAULT_TRANSFER:
+            raise error_here(f"dma_copy: `mask` excludes {', '.join(_DEFAULT_TRANSFER)}")
+        record_masked_copy(name, dst, src, mask, Engine.dma)
+    elif type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts):
         record(ops.DmaCopyOp, name, dst=dst, src=src, **fields)
     else:
         record_indirect_transfer(name, dst, src, fields)
 
 
 def tensor_copy(
-    dst: NkiTensor, src: NkiTensor, engine: Engine = Engine.unknown, name: str | None = None
+    dst: NkiTensor,
+    src: NkiTensor,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+    *,
+    mask: object = None,
 ) -> None:
     """Copy one tile to another, converting if their dtypes differ."""
-    record(ops.TensorCopyOp, name, dst=dst, src=src, engine=engine)
+    if mask is None:
+        record(ops.TensorCopyOp, name, dst=dst, src=src, engine=engine)
+    else:
+        chosen = Engine.vector if engine is Engine.unknown else engine
+        record_masked_copy(name, dst, src, mask, chosen)
 
 
 def memset(
@@ -197,7 +231,7 @@ def activation(
         ops.ActivationOp,
         name,
         dst=dst,
-        op=op,
+        op=getattr(op, "operator", op),  # nl.copy is a function as well
         data=data,
         bias=bias,
         scale=scale,
@@ -228,33 +262,63 @@ def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> None
 
 def iota(
     dst: NkiTensor,
-    pattern: Pattern,
+    pattern: Pattern | IndexTile,
     offset: int = 0,
     channel_multiplier: int = 0,
     name: str | None = None,
 ) -> None:
-    """Write `offset + channel_multiplier * partition`, plus `step * index` for each pair."""
+    """Write `offset + channel_multiplier * partition`, plus `step * index` for each pair.
+
+    A tile of indices, such as `2 * nl.arange(8)[None, :] + 1`, may stand for the pattern.
+    """
+    if isinstance(pattern, IndexTile):
+        start, across, pattern = _as_pattern(pattern.ramp, dst)
+        offset, channel_multiplier = offset + start, channel_multiplier + across
     record(
         ops.IotaOp,
         name,
         dst=dst,
         pattern=pattern,
-        offset=Folded(offset, "offset"),
+        offset=Folded.index(offset, "offset"),
         channel_multiplier=channel_multiplier,
     )
 
 
+def _as_pattern(ramp: Ramp, dst: NkiTensor) -> tuple[int, int, Pattern]:
+    """The offset, the channel multiplier and the pattern that give the ramp over `dst`."""
+    if not isinstance(dst, NkiTensor):
+        raise error_here(f"`dst` must be a tile, found {dst!r}", kind=KernelTypeError)
+    across, *steps = ramp.broadcast(dst.shape).steps
+    return ramp.start, across, list(zip(steps, dst.shape[1:], strict=True))
+
+
 def affine_select(
     dst: NkiTensor,
-    pattern: Pattern,
-    channel_multiplier: int,
-    on_true_tile: NkiTensor,
-    on_false_value: float,
+    pattern: Pattern | None = None,
+    channel_multiplier: int | None = None,
+    on_true_tile: NkiTensor | None = None,
+    on_false_value: float | None = None,
     cmp_op: Operator = Operator.equal,
     offset: int = 0,
     name: str | None = None,
+    *,
+    pred: object = None,
 ) -> None:
-    """Keep `on_true_tile` where `cmp_op(<what iota would write>, 0)`, and fill the rest."""
+    """Keep `on_true_tile` where `cmp_op(<what iota would write>, 0)`, and fill the rest.
+
+    `pred`, one comparison of `nl.arange` or `nl.mgrid` indices, may say the same instead.
+    """
+    if pred is not None:
+        if (pattern, channel_multiplier, cmp_op, offset) != (None, None, Operator.equal, 0):
+            others = "`pattern`, `channel_multiplier`, `cmp_op` and `offset`"
+            raise error_here(f"affine_select: `pred` takes the place of {others}")
+        given = Mask.of(pred)
+        if len(given) != 1:
+            message = f"'affine_select' only supports single predicate, was provided {len(given)}"
+            raise error_here(message, kind=KernelAssertionError)
+        ramp, comparison = (*given.terms, (Ramp(all(given.truths)), Comparison.GT))[0]
+        offset, channel_multiplier, pattern = _as_pattern(ramp, dst)
+        cmp_op = OPERATOR_OF[comparison]
     record(
         ops.AffineSelectOp,
         name,
@@ -264,5 +328,5 @@ def affine_select(
         on_true_tile=on_true_tile,
         on_false_value=on_false_value,
         cmp_op=cmp_op,
-        offset=Folded(offset, "offset"),
+        offset=Folded.index(offset, "offset"),
     )

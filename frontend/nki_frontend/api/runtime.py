@@ -7,13 +7,12 @@ from collections.abc import Callable
 from nki_dialect import dtypes
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.enums import Engine
-from nki_dialect.operators import Operator
+from nki_dialect.operators import COMPARISON_OF, Operator
 from nki_dialect.ops import ScalarStoreOp
 from nki_dialect.tracer import arguments, scopes
 from nki_dialect.tracer.calls import allocate_register, load_scalar, record
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scalars import (
-    COMPARISON_OF,
     SCALAR_OPERATORS,
     NkiScalar,
     as_scalar,

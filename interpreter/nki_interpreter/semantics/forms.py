@@ -59,7 +59,10 @@ class Compute(_Function):
 
 @dataclass(frozen=True)
 class Direct(_Function):
-    """A function on the operands as they lie in memory. It returns the op's result, if any."""
+    """A function on the operands as they lie in memory. It returns the op's result, if any.
+
+    A parameter may also name a property of the op that is a tuple of indices.
+    """
 
 
 Meaning = Move | Compute | Direct

@@ -63,6 +63,9 @@ def _bind_direct(step: Step, meaning: Direct, state: State) -> Action:
         if isinstance(other := step.others[name], SSAValue):
             slot = state.slot(other)
             return lambda: state.values[slot]
+        if isinstance(other, tuple):
+            indices = list(map(state.index, other))
+            return lambda: [index() for index in indices]
         return lambda: other
 
     getters = [getter(name) for name in meaning.parameters]

@@ -1,0 +1,31 @@
+"""Copies under a mask."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nki_dialect.ops import MaskedCopyOp
+from nki_dialect.targets import Target
+from nki_interpreter.memory import Array
+from nki_interpreter.semantics.conversion import move
+from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
+
+
+@meaning_of.register
+def _masked_copy(op: MaskedCopyOp, target: Target) -> Meaning:
+    where, dst_dtype, src_dtype = op.where, op.dst.type.dtype, op.src.type.dtype
+    axes = np.indices(op.dst.type.shape, sparse=True)
+
+    def run(dst: Array, src: Array, mask: Array | None, offsets: Sequence[int]) -> None:
+        selected = np.array(True) if mask is None else mask != 0
+        for predicate, offset in zip(where, offsets, strict=True):
+            moving = zip(predicate.steps, axes, strict=True)
+            difference = offset + sum(step * axis for step, axis in moving if step)
+            selected = selected & predicate.comparison.function(difference, 0)
+        converted = np.empty(dst.shape, dst.dtype)
+        move(converted, dst_dtype, src, src_dtype)
+        np.copyto(dst, converted, where=selected)
+
+    return Direct(run)
