@@ -1,0 +1,11 @@
+"""Seeded random kernels, and checks that the compiler keeps their meaning.
+
+case = random_kernel(7, ALL_FEATURES & ~Feature.PINS)
+program = case.kernel.trace(*case.inputs())
+print(case)  # its source
+"""
+
+from random_kernels.features import ALL_FEATURES, NO_FEATURES, Feature
+from random_kernels.generator import RandomKernel, random_kernel
+
+__all__ = ["ALL_FEATURES", "NO_FEATURES", "Feature", "RandomKernel", "random_kernel"]

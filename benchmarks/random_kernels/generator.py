@@ -1,0 +1,84 @@
+"""From a seed to a kernel."""
+
+from __future__ import annotations
+
+import linecache
+import random
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import nki
+import numpy as np
+
+from random_kernels import statements
+from random_kernels.features import ALL_FEATURES, NO_FEATURES, Feature
+from random_kernels.inputs import PARAMETERS, input_arrays, input_tensors
+from random_kernels.operands import show_unread
+from random_kernels.writer import Writer
+
+_HEADER = f"""\
+import nki
+import nki.compiler as ncc
+import nki.isa as nisa
+import nki.language as nl
+
+
+@nki.jit(platform_target="trn2")
+def kernel({", ".join(PARAMETERS)}):"""
+
+_STATIC_RANGE = re.compile(
+    r" in (?:nl\.affine_|nl\.sequential_)?range\((.*?)(?:, directives=.*)?\):$", re.MULTILINE
+)
+
+
+@dataclass(frozen=True)
+class RandomKernel:
+    seed: int
+    features: Feature
+    """Those that it was free to use."""
+    source: str
+    """A Python module that defines `kernel`."""
+
+    def __str__(self) -> str:
+        return self.source
+
+    @cached_property
+    def kernel(self) -> nki.Kernel:
+        name, namespace = f"<random kernel {self.seed}>", {}
+        linecache.cache[name] = len(self.source), None, self.source.splitlines(keepends=True), name
+        exec(compile(self.source, name, "exec"), namespace)
+        return namespace["kernel"]
+
+    def inputs(self) -> list[np.ndarray]:
+        """New arrays with the same values each time. The kernel may update them."""
+        return input_arrays(self.seed)
+
+    def trace(self) -> nki.Program:
+        return self.kernel.trace(*self.inputs())
+
+    def unrolled(self) -> RandomKernel:
+        """The same kernel with `static_range` in every loop whose bounds are known."""
+        source = _STATIC_RANGE.sub(r" in nl.static_range(\1):", self.source)
+        return RandomKernel(self.seed, self.features, source)
+
+
+def random_kernel(seed: int, features: Feature = ALL_FEATURES, *, size: int = 6) -> RandomKernel:
+    """A legal kernel of about `size` statements, each an instruction, a loop or an idiom.
+
+    Each seed draws a part of `features`, since a kernel with all of them would hardly ever have a
+    loop that is plain enough to be transformed.
+    """
+    chance = random.Random(seed)
+    share = max(chance.choice((0.15, 0.3, 0.6)), 3 / max(len(features), 1))
+    drawn = NO_FEATURES
+    for feature in features:
+        drawn |= feature if chance.random() < share else NO_FEATURES
+    rows, columns = chance.choice((2, 4, 4, 8)), chance.choice((2, 3, 4, 8))
+    w = Writer(chance, drawn, size, rows, columns, hbm=input_tensors(drawn))
+    while w.budget > 0 or not (w.outputs or w.tiles):
+        statements.body(w)
+    show_unread(w, 0)
+    outputs = [f"    {name} = {allocation}" for name, allocation in w.outputs.items()]
+    returned = f"    return [{', '.join(w.outputs)}]"
+    return RandomKernel(seed, drawn, "\n".join([_HEADER, *outputs, *w.lines, returned, ""]))
