@@ -1,4 +1,4 @@
-"""Whether two strided accesses can touch the same byte.
+"""Whether two strided accesses can touch the same byte, and so must keep their order.
 
 The question is a linear equation over bounded integers. It is solved exactly by a search that
 nested strides make short, and the answer is "yes" whenever the search runs long.
@@ -7,16 +7,36 @@ nested strides make short, and the answer is "yes" whenever the search runs long
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
+from enum import StrEnum, auto
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from nki_dialect.affine import Atom, Expr
+from nki_dialect.affine import Atom, Division, Expr, Predicate
 from nki_dialect.analysis.access import Footprint
+from nki_dialect.analysis.effects import Effect, Store, new_variable
 from nki_dialect.analysis.ranges import Interval, Ranges
+from nki_dialect.ops.fields import Use
 
 _SEARCH_STEPS = 500
+_MOST_CASES = 256
+
+
+class Kind(StrEnum):
+    FLOW = auto()
+    """A read after a write."""
+    ANTI = auto()
+    """A write after a read."""
+    OUTPUT = auto()
+    """A write after a write."""
+
+
+class Dependence(NamedTuple):
+    kind: Kind
+    earlier: Effect
+    later: Effect
 
 
 class Term(NamedTuple):
@@ -25,6 +45,87 @@ class Term(NamedTuple):
     coefficient: int
     low: int
     high: int
+
+
+def dependences(
+    earlier: Iterable[Effect],
+    later: Iterable[Effect],
+    ranges: Ranges,
+    conditions: Sequence[Predicate] = (),
+) -> Iterator[Dependence]:
+    """The pairs of effects that may have to keep their order, where `conditions` hold.
+
+    An index that both mention has one value in both. To compare two iterations of a loop, put
+    the effects there with `Effect.at`.
+    """
+    by_store: dict[Store, list[Effect]] = defaultdict(list)
+    for effect in later:
+        by_store[effect.store].append(effect)
+    for first in earlier:
+        for second in by_store[first.store]:
+            if Use.WRITE in first.use:
+                kind = Kind.FLOW if Use.READ in second.use else Kind.OUTPUT
+            elif Use.WRITE in second.use:
+                kind = Kind.ANTI
+            else:
+                continue
+            both_run = [*conditions, *first.conditions, *second.conditions]
+            if may_overlap(first.footprint, second.footprint, ranges, both_run):
+                yield Dependence(kind, first, second)
+
+
+def may_overlap(
+    first: Footprint, second: Footprint, ranges: Ranges, conditions: Sequence[Predicate] = ()
+) -> bool:
+    """Whether some values of the indices meet `conditions` and give the two a byte in common.
+
+    A quotient or a remainder is first taken to be anything in its range. If that leaves a doubt,
+    its index is split by residue, which makes it linear: so two slots of a ring are told apart.
+    """
+    spread = _spread(first, second)
+    pending = [(first.start - second.start, conditions, ranges)]
+    for _ in range(_MOST_CASES):
+        if not pending:
+            return False
+        gap, conditions, ranges = pending.pop()
+        if (narrowed := ranges.assuming(conditions)) is None:
+            continue
+        terms = [Term(c, *narrowed.of_atom(atom)) for atom, c in gap.terms.items()]
+        if not may_sum_to(spread + terms, -gap.constant):
+            continue
+        atoms = (atom for e in (gap, *(p.difference for p in conditions)) for atom in e.terms)
+        division = next((atom for atom in atoms if isinstance(atom, Division)), None)
+        if division is None:
+            return True
+        index, period = _innermost(division)
+        low, high = narrowed[index]
+        starts = range(low, min(high + 1, low + period))
+        if starts.stop - low > _MOST_CASES:
+            return True
+        for start in starts:
+            rounds, laps = new_variable(), (high - start) // period
+            narrowed[rounds] = 0, laps
+            case = {index: Expr.of(rounds) * period + start if laps else Expr(start)}
+            met = [Predicate(p.difference.substitute(case), p.comparison) for p in conditions]
+            pending.append((gap.substitute(case), met, narrowed))
+    return bool(pending)
+
+
+def _innermost(division: Division) -> tuple[SSAValue, int]:
+    """An index that keeps a division from being linear, and the period after which it is."""
+    for atom in division.dividend.terms:
+        if isinstance(atom, Division):
+            return _innermost(atom)
+    divisor = division.divisor
+    atom, coefficient = next((a, c) for a, c in division.dividend.terms.items() if c % divisor)
+    assert not isinstance(atom, Division)
+    return atom, divisor // math.gcd(coefficient, divisor)
+
+
+def _spread(first: Footprint, second: Footprint) -> list[Term]:
+    """How far a byte of `first` may lie from one of `second`, if the two start together."""
+    terms = [Term(stride, 0, size - 1) for stride, size in first.dimensions]
+    return terms + [Term(-stride, 0, size - 1) for stride, size in second.dimensions]
 
 
 def may_meet(
@@ -42,8 +143,7 @@ def may_meet(
     `index` and `step` are that loop's. `inner` holds the indices defined inside it, which the two
     accesses choose freely. They agree on all others.
     """
-    terms = [Term(stride, 0, size - 1) for stride, size in first.dimensions]
-    terms += [Term(-stride, 0, size - 1) for stride, size in second.dimensions]
+    terms = _spread(first, second)
     starts = [first.start, -second.start]
     slope = first.start.slope(index)
     if slope is not None and slope == second.start.slope(index):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import Enum, auto
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -16,6 +17,8 @@ Interval = tuple[int, int]
 
 UNBOUNDED: Interval = (-(2**63), 2**63 - 1)
 _SEARCH_STEPS = 4000
+_AT_LEAST = {Comparison.GT: 1, Comparison.GE: 0, Comparison.EQ: 0}
+_AT_MOST = {Comparison.LT: -1, Comparison.LE: 0, Comparison.EQ: 0}
 
 
 def loop_of(variable: SSAValue) -> ForOp | None:
@@ -67,6 +70,36 @@ class Ranges(dict[SSAValue, Interval]):
     def within(self, limit: Limit) -> bool:
         low, high = self.of(limit.index)
         return limit.low <= low and high <= limit.high
+
+    def assuming(self, predicates: Sequence[Predicate]) -> Ranges | None:
+        """Narrower ranges for where all the predicates hold, or None if that is surely nowhere."""
+        narrowed = Ranges(self)
+        for predicate in (*predicates, *reversed(predicates)):
+            difference, comparison = predicate.difference, predicate.comparison
+            if narrowed.decide(predicate) is False:
+                return None
+            if comparison is Comparison.NE:
+                low, high = narrowed.of(difference)
+                comparison = (
+                    Comparison.GT if low == 0 else Comparison.LT if high == 0 else comparison
+                )
+            if comparison in _AT_LEAST and not narrowed._cut(difference - _AT_LEAST[comparison]):
+                return None
+            if comparison in _AT_MOST and not narrowed._cut(-difference + _AT_MOST[comparison]):
+                return None
+        return narrowed
+
+    def _cut(self, margin: Expr) -> bool:
+        """Drop the values that must make `margin` negative, and say whether any are left."""
+        slack = self.of(margin)[1]
+        for atom, coefficient in margin.terms.items():
+            if not isinstance(atom, Division):
+                (low, high), width = self[atom], slack // abs(coefficient)
+                if coefficient > 0:
+                    self[atom] = max(low, high - width), high
+                else:
+                    self[atom] = low, min(high, low + width)
+        return slack >= 0
 
 
 class Verdict(Enum):

@@ -1,0 +1,183 @@
+"""What one iteration of a loop reads and writes that another iteration can see.
+
+An effect lies in a store. That is a tensor as long as the tensor has no address, a whole memory
+once it has one, or a piece of machine state. So tiles that share bytes depend on each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from xdsl.dialects import affine, arith
+from xdsl.dialects.builtin import IndexType, IntegerAttr
+from xdsl.ir import Block, Operation, SSAValue
+
+from nki_dialect.affine import ZERO, Expr, Predicate, from_affine_map
+from nki_dialect.analysis.access import Access, Footprint, accesses
+from nki_dialect.enums import Comparison, Space
+from nki_dialect.ops import ForOp, IfOp, IndexOp
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction, MachineState
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.targets import target_of
+
+Store: TypeAlias = SSAValue | Space | MachineState
+Conditions: TypeAlias = tuple[Predicate, ...]
+
+
+def new_variable() -> SSAValue:
+    """An index that stands for an unknown, and is no part of any program."""
+    return Block(arg_types=[IndexType()]).args[0]
+
+
+@dataclass(frozen=True)
+class Effect:
+    op: Instruction
+    use: Use
+    access: Access | None
+    """The operand, unless the store is machine state."""
+    store: Store
+    footprint: Footprint
+    conditions: Conditions
+    """What is known of the indices whenever the effect happens."""
+    unknowns: frozenset[SSAValue]
+    """The indices that an iteration chooses: those of inner loops, and run-time ones."""
+
+    def at(self, indices: Mapping[SSAValue, Expr]) -> Effect:
+        """The effect in the iteration with these indices, which chooses its unknowns anew."""
+        renamed = {unknown: new_variable() for unknown in self.unknowns}
+        values = {**indices, **{old: Expr.of(new) for old, new in renamed.items()}}
+        return replace(
+            self,
+            footprint=replace(self.footprint, start=self.footprint.start.substitute(values)),
+            conditions=tuple(
+                Predicate(p.difference.substitute(values), p.comparison) for p in self.conditions
+            ),
+            unknowns=frozenset(renamed.values()),
+        )
+
+
+def carried_effects(ops: Iterable[Operation], body: Block) -> list[Effect]:
+    """Those of some ops of a loop's `body`, less the ones on tensors that end with an iteration."""
+    scan = _Scan(body)
+    return [effect for op in ops for effect in scan.effects(op, ())]
+
+
+class _Scan:
+    def __init__(self, body: Block) -> None:
+        self.body = body
+        self.meanings: dict[SSAValue, Expr] = {}
+        self.unknowns: set[SSAValue] = set()
+
+    def effects(self, op: Operation, known: Conditions) -> Iterator[Effect]:
+        if isinstance(op, Instruction):
+            yield from self.of_instruction(op, known)
+        for region in op.regions:
+            for block in region.blocks:
+                inside = known + self.entering(op, block)
+                for child in block.ops:
+                    yield from self.effects(child, inside)
+
+    def entering(self, op: Operation, block: Block) -> Conditions:
+        """What holds inside a block of `op`."""
+        if isinstance(op, ForOp):
+            lower, upper = map(self.resolved, op.bounds())
+            count = self.unknown()
+            index = self.meanings[op.index] = lower + count * op.step
+            return Predicate(count, Comparison.GE), Predicate(index - upper, Comparison.LT)
+        if isinstance(op, IfOp) and not isinstance(condition := op.condition(), SSAValue):
+            tests = [Predicate(self.resolved(p.difference), p.comparison) for p in condition]
+            if block is op.block:
+                return tuple(tests)
+            if len(tests) == 1:
+                return (Predicate(tests[0].difference, tests[0].comparison.negated),)
+        return ()
+
+    def of_instruction(self, op: Instruction, known: Conditions) -> Iterator[Effect]:
+        for access in accesses(op):
+            for store, footprint, there in self.places(access):
+                checked = tuple(self.checks_of(footprint.start))
+                footprint = replace(footprint, start=self.resolved(footprint.start))
+                conditions = known + checked + there
+                mentioned = (footprint.start, *(p.difference for p in conditions))
+                unknowns = frozenset(v for e in mentioned for v in e.variables()) & self.unknowns
+                yield Effect(op, access.use, access, store, footprint, conditions, unknowns)
+        for state, use in op.state().items():
+            # Accumulation state belongs to the elements of `dst`, whose effect stands for it.
+            if state != PSUM_ACCUMULATION:
+                unknowns = frozenset(self.unknowns)
+                yield Effect(op, use, None, state, Footprint(ZERO, ()), known, unknowns)
+
+    def places(self, access: Access) -> Iterator[tuple[Store, Footprint, Conditions]]:
+        """Where an operand may lie. A placed family's member has a case for each address."""
+        owner = access.root.owner
+        if not isinstance(owner, Allocation) or not (addresses := owner.addresses()):
+            if not self.is_local(access.root):
+                yield access.root, access.footprint(), ()
+            return
+        space, itemsize = access.view.space, access.view.dtype.itemsize
+        pitch = target_of(owner).capacity(space)
+        row = Footprint.of_elements(access.offset, access.pattern[1:], itemsize)
+        view = Footprint.of(
+            row.start + access.partition * pitch, [*row.dimensions, (pitch, access.view.rows)]
+        )
+        starts = [partition * pitch + byte for partition, byte in addresses]
+        for start, there in _slots(starts, self.resolved(access.member) % len(starts)):
+            yield space, replace(view, start=view.start + start), there
+
+    def checks_of(self, start: Expr) -> Iterator[Predicate]:
+        """The run stops unless a run-time index is within its limits."""
+        for variable in start.variables():
+            if isinstance(variable.owner, IndexOp):
+                index, (low, high) = Expr.of(variable), variable.owner.limits
+                yield Predicate(self.resolved(index - low), Comparison.GE)
+                yield Predicate(self.resolved(index - high), Comparison.LE)
+
+    def is_local(self, value: SSAValue) -> bool:
+        return value.owner is not self.body and self.body.is_ancestor(value.owner)
+
+    def unknown(self) -> Expr:
+        variable = new_variable()
+        self.unknowns.add(variable)
+        return Expr.of(variable)
+
+    def resolved(self, expression: Expr) -> Expr:
+        """The expression in the loop's index, in unknowns and in values from outside."""
+        for variable in expression.variables():
+            if variable not in self.meanings and self.is_local(variable):
+                computed = self.computed(variable.owner)
+                self.meanings[variable] = self.unknown() if computed is None else computed
+        return expression.substitute(self.meanings)
+
+    def computed(self, op: Operation | Block) -> Expr | None:
+        """A scalar that is affine in its operands. An offset is taken not to overflow."""
+        if isinstance(op, Block):
+            return None
+        operands = [self.resolved(Expr.of(operand)) for operand in op.operands]
+        match op:
+            case arith.ConstantOp(value=IntegerAttr() as constant):
+                return Expr(constant.value.data)
+            case arith.IndexCastOp() | IndexOp():
+                return operands[0]
+            case affine.ApplyOp():
+                return self.resolved(from_affine_map(op.operands, op.map, 1)[0])
+            case arith.AddiOp():
+                return operands[0] + operands[1]
+            case arith.SubiOp():
+                return operands[0] - operands[1]
+            case arith.MuliOp():
+                factor, other = sorted(operands, key=lambda operand: len(operand.terms))
+                return None if factor.terms else other * factor.constant
+        return None
+
+
+def _slots(starts: Sequence[Expr], slot: Expr) -> list[tuple[Expr, Conditions]]:
+    """The address `starts[slot]`: in one expression if they are evenly spaced, or else by case."""
+    if slot.value is not None:
+        return [(starts[slot.value], ())]
+    spacing = (starts[1] - starts[0]).constant
+    if all(start == starts[0] + spacing * n for n, start in enumerate(starts)):
+        return [(starts[0] + slot * spacing, ())]
+    return [(start, (Predicate(slot - n, Comparison.EQ),)) for n, start in enumerate(starts)]
