@@ -14,8 +14,9 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from nki_lowering.allocate import AllocatePass
+from nki_lowering.predicates import LowerPredicatesPass
 
-DEFAULT_PIPELINE: tuple[ModulePass, ...] = (AllocatePass(),)
+DEFAULT_PIPELINE: tuple[ModulePass, ...] = (LowerPredicatesPass(), AllocatePass())
 
 
 @dataclass(frozen=True)
