@@ -14,6 +14,7 @@ from nki_dialect.analysis.access import reach
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.enums import Comparison
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.keys import TileKey
 from nki_dialect.tracer.recorder import is_dead
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor, new_view
@@ -78,7 +79,14 @@ def _comparing(comparison: Comparison) -> Callable[[IndexTile, object], Any]:
     return lambda self, other: Mask([((self - other).ramp, comparison)])
 
 
-class IndexTile:  # tile_index
+class _Indices(TileKey):
+    __slots__ = ()
+
+    def view_of(self, source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
+        return index_by_tiles(source, keys)
+
+
+class IndexTile(_Indices):
     """Indices that may be added, scaled by an integer and compared."""
 
     __slots__ = ("ramp",)
@@ -94,9 +102,9 @@ class IndexTile:  # tile_index
     def __repr__(self) -> str:
         return f"IndexTile(start={self.ramp.start}, shape={self.shape}, steps={self.ramp.steps})"
 
-    def __getitem__(self, key: object) -> IndexTile:
+    def __getitem__(self, key: Any) -> IndexTile:
         """Add dimensions, as in `nl.arange(128)[:, None]`, or take a slice."""
-        keys = list(key) if isinstance(key, tuple) else [key]
+        keys: list[slice | None] = list(key) if isinstance(key, tuple) else [key]
         missing = len(self.shape) - sum(isinstance(item, slice) for item in keys)
         if missing < 0 or not all(item is None or isinstance(item, slice) for item in keys):
             message = f"indices of shape {self.shape} take slices and None, found {key!r}"
@@ -133,7 +141,7 @@ class IndexTile:  # tile_index
     __hash__ = object.__hash__
 
 
-class IndexGrid:  # tile_index
+class IndexGrid(_Indices):
     """What `nl.mgrid[...]` gives: a tile of indices for each dimension. It can be unpacked."""
 
     __slots__ = ("axes",)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Sequence
-from types import EllipsisType
 from typing import Any, NamedTuple, NoReturn
 
 from nki_dialect import dtypes
@@ -15,25 +14,13 @@ from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
 from nki_dialect.ops.memory import check_partition_stride
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.keys import PLAIN_KEYS, DynamicSlice, TileKey
 from nki_dialect.tracer.layout import Layout, layout_of
-from nki_dialect.tracer.recorder import ACTIVE, out_of_bounds
+from nki_dialect.tracer.recorder import is_dead, out_of_bounds
 from nki_dialect.tracer.records import Storage
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.sites import error_here, locating
 from nki_dialect.types import restride
-
-
-class DynamicSlice:
-    """`size` elements from `start`, which may be known only at run time."""
-
-    __slots__ = ("size", "start")
-
-    def __init__(self, start: Any, size: int) -> None:
-        self.start = start
-        self.size = size
-
-    def __repr__(self) -> str:
-        return f"nl.ds({self.start}, {self.size})"
 
 
 class Shift(NamedTuple):
@@ -119,7 +106,10 @@ class NkiTensor:
     def __getitem__(self, key: object) -> NkiTensor:
         layout = self.layout
         keys = key if type(key) is tuple else (key,)
-        if len(keys) != len(layout.shape) or EllipsisType in map(type, keys):
+        if len(keys) != len(layout.shape) or not PLAIN_KEYS.issuperset(map(type, keys)):
+            for item in keys:
+                if isinstance(item, TileKey):
+                    return item.view_of(self, keys)
             keys = _one_key_per_dimension(keys, layout.shape)
         shape: list[int] = []
         strides: list[int] = []
@@ -395,18 +385,13 @@ def _slice_bounds(key: slice, axis: int, extent: int) -> tuple[int, int, int]:
     if first < 0 or stop < 0:
         stretch = stop - first
         first, stop = _from_the_end(first, extent), _from_the_end(stop, extent)
-        if stop <= first and stretch > 0 and _is_dead():
+        if stop <= first and stretch > 0 and is_dead():
             stop = first + stretch
     return first, -((first - stop) // step), step
 
 
 def _from_the_end(index: int, extent: int) -> int:
     return index + extent if -extent <= index < 0 else index
-
-
-def _is_dead() -> bool:
-    recorder = ACTIVE.get()
-    return recorder is not None and recorder.is_dead
 
 
 def _outside(axis: int, extent: int, found: str) -> str:
