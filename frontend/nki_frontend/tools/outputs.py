@@ -1,0 +1,85 @@
+"""The arrays that a run gives, as text and as files."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from nki_dialect.dtypes import find_dtype
+from nki_frontend.files import replacing
+from nki_interpreter.memory import Array
+from nki_lowering.command import UsageError
+
+_SHOWN = 16
+"""How many rows, and how many numbers of a row, are printed before the middle is left out."""
+
+
+def format_array(name: str, array: Array) -> Iterator[str]:
+    """A heading, then a line for each run along the last axis."""
+
+    def format_row(row: Array) -> str:
+        return " ".join(_abridged(row, _format_number))
+
+    yield f"{name}: {'x'.join(map(str, array.shape))} {find_dtype(array.dtype)}"
+    for line in _abridged(array.reshape(-1, array.shape[-1]), format_row):
+        yield f"  {line}"
+
+
+def _abridged(items: Array, show: Callable[[Any], str]) -> list[str]:
+    if len(items) <= _SHOWN:
+        return list(map(show, items))
+    return [*map(show, items[:3]), "...", *map(show, items[-3:])]
+
+
+def _format_number(number: np.generic) -> str:
+    if number.dtype.names:
+        return f"0x{number.item()[0]:0{2 * number.itemsize}x}"
+    if number.dtype.kind in "biu":
+        return str(int(number.item()))
+    # NumPy finds the fewest digits. Python lays them out, since NumPy's way varies by release.
+    digits = np.format_float_scientific(number.astype(np.float32))
+    return repr(float(digits)).removesuffix(".0")
+
+
+def check_destinations(paths: Sequence[Path], names: Sequence[str]) -> None:
+    """Refuse before a long run what `write_arrays` could not do after it."""
+    if not _is_archive(paths) and [path.suffix for path in paths] != [".npy"] * len(names):
+        raise UsageError(
+            f"-o needs one .npz file, or one .npy file for each of {list(names)}, "
+            f"found {list(map(str, paths))}"
+        )
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise UsageError("-o names the same file twice")
+    for path in paths:
+        if path.is_dir() or not path.parent.is_dir():
+            raise UsageError(f"-o needs a file in a directory that exists, found {path}")
+
+
+def write_arrays(paths: Sequence[Path], arrays: Mapping[str, Array]) -> None:
+    """No file is replaced until all are written."""
+    with ExitStack() as stack:
+        files = [stack.enter_context(replacing(path)) for path in paths]
+        if _is_archive(paths):
+            with ZipFile(files[0], "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, _storable(array))
+        else:
+            for file, array in zip(files, arrays.values(), strict=True):
+                np.save(file, _storable(array))
+                file.flush()
+
+
+def _is_archive(paths: Sequence[Path]) -> bool:
+    return [path.suffix for path in paths] == [".npz"]
+
+
+def _storable(array: Array) -> Array:
+    """The format has no name for the dtypes of ml_dtypes, so they go as raw bytes."""
+    is_numpys_own = array.dtype.type.__module__ == np.__name__
+    return array if is_numpys_own else array.view(np.dtype((np.void, array.itemsize)))

@@ -1,0 +1,47 @@
+"""How a command-line tool ends: with a message and an exit status, never with a traceback."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+_FAULT, _MISUSE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
+
+
+class UsageError(Exception):
+    """The fault lies in the command line or in a file that it names, and not in the program."""
+
+
+def exit_status(tool: str, command: Callable[[], None]) -> int:
+    """Run the command. In Python's development mode, an unforeseen error keeps its traceback."""
+    status, prefix = _FAULT, f"{tool}: error:"
+    try:
+        command()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
+        return _PIPE_CLOSED
+    except (ParseError, DiagnosticException) as error:
+        message = str(error)
+    except UsageError as error:
+        status, message = _MISUSE, f"{prefix} {error}"
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        status, message = _MISUSE, f"{prefix} {cause}"
+    except RecursionError:
+        message = f"{prefix} the program is nested too deeply"
+    except MemoryError as error:
+        message = f"{prefix} out of memory. {error}"
+    except Exception as error:
+        if sys.flags.dev_mode:
+            raise
+        message = f"{tool}: internal error: {error!r}\nPYTHONDEVMODE=1 shows where it arose."
+    else:
+        return 0
+    print(message.rstrip(), file=sys.stderr)
+    return status
