@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
 from nki_dialect.diagnostics import Code, KernelError, RuleError, note_at
 from nki_dialect.enums import ON_CHIP, Space
-from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.ops.memory import Allocation, AllocOp, Placement
 from nki_dialect.targets import Target, target_of
 from nki_dialect.types import member_count
 from nki_dialect.verification import kernels
@@ -38,7 +38,7 @@ class AllocatePass(ModulePass):
 
 
 def _allocate(function: FuncOp) -> None:
-    tiles = lifetimes(function)
+    tiles = [t for t in lifetimes(function) if t.address or not (_is_run(t) and t.member)]
     chosen: dict[tuple[Allocation, int], int] = {}
     for space in ON_CHIP:
         here = [tile for tile in tiles if tile.op.tile.space is space]
@@ -46,8 +46,33 @@ def _allocate(function: FuncOp) -> None:
             chosen[tile.op, tile.member] = byte
     for op in function.walk():
         if isinstance(op, Allocation) and op.tile.space.on_chip and op.placement is None:
-            members = range(member_count(op.results[0]))
+            members = range(member_count(op.results[0]) if op.ring is None else op.copies)
+            if isinstance(op, AllocOp):
+                first, pitch = chosen.get((op, 0), 0), _pitch(op, target_of(function))
+                op.place(Placement.ASSIGNED, [(0, first + slot * pitch) for slot in members])
+                continue
             op.place(Placement.ASSIGNED, [(0, chosen.get((op, member), 0)) for member in members])
+
+
+def _is_run(tile: Lifetime) -> bool:
+    """Whether the tile stands for all the slots of a ring, which lie side by side."""
+    return isinstance(tile.op, AllocOp) and tile.op.turn is not None
+
+
+def fits(function: FuncOp) -> bool:
+    """Whether the function's tiles can be placed without a spill. It is left as it is."""
+    tiles = [t for t in lifetimes(function) if t.address or not (_is_run(t) and t.member)]
+    try:
+        for space in ON_CHIP:
+            here = [tile for tile in tiles if tile.op.tile.space is space]
+            _Colouring(here, space, target_of(function)).solve()
+    except KernelError:
+        return False
+    return True
+
+
+def _pitch(op: Allocation, target: Target) -> int:
+    return op.tile.row_bytes + -op.tile.row_bytes % target.alignment(op.tile.space)
 
 
 class _Colouring:
@@ -57,6 +82,8 @@ class _Colouring:
         self.space, self.target = space, target
         self.capacity, self.alignment = target.capacity(space), target.alignment(space)
         self.size = {tile: tile.op.tile.row_bytes for tile in tiles}
+        for tile in filter(_is_run, tiles):
+            self.size[tile] += (tile.op.copies - 1) * _pitch(tile.op, target)
         self.free = [tile for tile in tiles if tile.address is None]
         self.neighbours: dict[Lifetime, set[Lifetime]] = defaultdict(set)
         for tile, live in births(tiles):

@@ -3,7 +3,8 @@
 The program is replayed on a clock that ticks once for each instruction. A loop is replayed once,
 and a tile from outside it that it touches is live throughout it. The exception is a loop whose
 index picks a family's member or an address: that one is replayed iteration by iteration, so that
-each member has a lifetime of its own.
+each member has a lifetime of its own. A ring never calls for that: it holds all its slots for as
+long as the loop that turns it runs.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.ranges import loop_of
+from nki_dialect.analysis.rings import Slots, slots_of
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.ops import ForOp, IfOp, WhileOp
 from nki_dialect.ops.instruction import Instruction
@@ -30,7 +32,7 @@ _MAX_REPLAYED_TRIPS = 1 << 20
 
 @dataclass(eq=False)
 class Lifetime:
-    """A tile, or a member of a family, over all the times that it is allocated at one address."""
+    """A tile, a member or a slot of a ring, over all the times that it is made at one address."""
 
     op: Allocation
     member: int
@@ -85,12 +87,12 @@ class _Instance:
     op: Allocation
     depth: int
     """How many summarised loops lie round it."""
-    addresses: list[Address]
+    addresses: Sequence[Address]
     members: dict[int, _Tile] = field(default_factory=dict)
 
 
 @dataclass
-class _SummarisedLoop:
+class _Loop:
     start: int
     carried: set[_Tile] = field(default_factory=set)
 
@@ -99,7 +101,10 @@ class _Replay:
     def __init__(self, function: FuncOp, exposed: set[SSAValue] | None) -> None:
         self.clock = 0
         self.values: dict[SSAValue, int] = {}
-        self.loops: list[_SummarisedLoop] = []
+        self.loops: list[_Loop] = []
+        """Those round the clock that are summarised."""
+        self.running: dict[SSAValue, _Loop] = {}
+        self.rings: dict[SSAValue, Slots] = {}
         self.instances: dict[SSAValue, _Instance] = {}
         self.tiles: list[_Tile] = []
 
@@ -111,9 +116,12 @@ class _Replay:
             if isinstance(op, Instruction):
                 on_chip = [access for access in accesses(op) if access.view.space.on_chip]
                 self.touches[op] = [(access.root, access.member) for access in on_chip]
-                self.select_by(access.member for access in on_chip)
+                self.select_by(a.member for a in on_chip if a.root not in self.rings)
             elif isinstance(op, Allocation) and op.tile.space.on_chip:
-                self.addresses[op] = op.addresses()
+                ring = slots_of(op)
+                if ring is not None:
+                    self.rings[op.results[0]] = ring
+                self.addresses[op] = [] if ring else op.addresses()
                 self.select_by(part for address in self.addresses[op] for part in address)
                 if op.placement is Placement.PINNED:
                     pinned.add(op.results[0])
@@ -141,14 +149,15 @@ class _Replay:
             if op in self.touches:
                 self.clock += 1
                 for root, member in self.touches[op]:
-                    self.touch(root, self.evaluate(member))
+                    self.touch(root, member)
             elif op.regions:
                 self.regions(op)
             elif isinstance(op, Allocation) and op in self.addresses:
                 self.allocate(op)
 
     def allocate(self, op: Allocation) -> None:
-        addresses = []
+        ring = self.rings.get(op.results[0])
+        addresses = list(ring.addresses) if ring else []
         for expressions in self.addresses[op]:
             partition, byte = map(self.evaluate, expressions)
             if partition is None or byte is None:
@@ -158,19 +167,26 @@ class _Replay:
         self.instances[op.results[0]] = _Instance(op, len(self.loops), addresses)
 
     def regions(self, op: Operation) -> None:
-        if isinstance(op, ForOp) and (iterations := self.iterations(op)) is not None:
-            for self.values[op.index] in iterations:
-                self.block(op.block)
-            self.values.pop(op.index, None)
-        elif isinstance(op, ForOp | WhileOp):
-            self.loops.append(_SummarisedLoop(self.clock + 1))
-            self.block(op.block)
-            for tile in self.loops.pop().carried:
-                tile.end = self.clock
+        if isinstance(op, ForOp | WhileOp):
+            self.loop(op)
         else:
             for region in op.regions[self.branches(op)]:
                 for block in region.blocks:
                     self.block(block)
+
+    def loop(self, op: ForOp | WhileOp) -> None:
+        loop = _Loop(self.clock + 1)
+        self.running.update(dict.fromkeys(op.block.args, loop))
+        if isinstance(op, ForOp) and (iterations := self.iterations(op)) is not None:
+            for self.values[op.index] in iterations:
+                self.block(op.block)
+            self.values.pop(op.index, None)
+        else:
+            self.loops.append(loop)
+            self.block(op.block)
+            self.loops.pop()
+        for tile in loop.carried:
+            tile.end = self.clock
 
     def iterations(self, loop: ForOp) -> range | None:
         """The values to replay the loop with, if its index matters and they are known."""
@@ -190,19 +206,27 @@ class _Replay:
                     return slice(1, None)
         return slice(None)
 
-    def touch(self, root: SSAValue, member: int | None) -> None:
+    def touch(self, root: SSAValue, member: Expr) -> None:
         instance, inherits = self.instances[root], root in self.inheriting
-        everyone = range(member_count(root))
-        for index in everyone if member is None else [member] if member in everyone else []:
+        depth = 0 if inherits else instance.depth
+        holders = self.loops[depth : depth + 1]
+        if ring := self.rings.get(root):
+            members = range(ring.size)
+            turning = (*ring.turned_by, *member.variables())
+            holders += [self.running[index] for index in turning if index in self.running]
+        else:
+            members = range(member_count(root))
+            if (picked := self.evaluate(member)) is not None:
+                members = range(picked, picked + (picked in members))
+        for index in members:
             tile = instance.members.get(index)
             if tile is None:
-                ring = instance.addresses
-                address = ring[index % len(ring)] if ring else None
+                addresses = instance.addresses
+                address = addresses[index % len(addresses)] if addresses else None
                 tile = _Tile(instance.op, index, address, 0 if inherits else self.clock, 0)
                 instance.members[index] = tile
                 self.tiles.append(tile)
             tile.end = self.clock
-            depth = 0 if inherits else instance.depth
-            if depth < len(self.loops):
-                tile.start = min(tile.start, self.loops[depth].start)
-                self.loops[depth].carried.add(tile)
+            for loop in holders:
+                tile.start = min(tile.start, loop.start)
+                loop.carried.add(tile)

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from enum import auto
 from typing import Self
 
-from xdsl.dialects.builtin import AffineMapAttr, DenseArrayBase, IndexType, StringAttr, i64
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    i64,
+)
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
@@ -38,6 +45,11 @@ from nki_dialect.types import FamilyType, TensorType, tensor_type
 
 Address = tuple[int, int]
 """A start partition, and a byte within each partition."""
+
+SPILL_ATTRIBUTE = "nki.spill"
+"""Marks the tensor in HBM that holds a tile for which the chip had no room."""
+
+_MAX_COPIES = 1 << 16
 
 
 class Placement(StrEnum):
@@ -95,6 +107,17 @@ def check_placeable(tile: TensorType) -> None:
     require(tile.space.on_chip, f"only sbuf and psum tiles have an address, found {tile.space}")
 
 
+def _parse_ring(parser: Parser) -> IntegerAttr | None:
+    if parser.parse_optional_keyword("ring"):
+        return _ring_of(syntax.parse_integer(parser))
+    return None
+
+
+def _ring_of(copies: int) -> IntegerAttr:
+    require(1 <= copies <= _MAX_COPIES, f"a ring has 1 to {_MAX_COPIES} slots, found {copies}")
+    return IntegerAttr(copies, i64)
+
+
 def _parse_result_type(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
     attributes = parser.parse_optional_attr_dict()
     parser.parse_punctuation(":")
@@ -119,6 +142,7 @@ class Allocation(IRDLOperation):
     """An op that makes new tensors each time it runs. A tile holds its bytes from its first use."""
 
     placement_attr = opt_prop_def(PlacementAttr, prop_name="placement")
+    ring = opt_prop_def(IntegerAttr)
 
     traits = traits_def(AllocatesResult())
 
@@ -129,6 +153,15 @@ class Allocation(IRDLOperation):
     @property
     def placement(self) -> Placement | None:
         return None if self.placement_attr is None else self.placement_attr.data
+
+    @property
+    def copies(self) -> int:
+        """How many slots the ring has, or 1 without a ring."""
+        return 1 if self.ring is None else self.ring.value.data
+
+    @property
+    def is_spill_slot(self) -> bool:
+        return SPILL_ATTRIBUTE in self.attributes
 
     @property
     def label(self) -> str:
@@ -151,13 +184,31 @@ class Allocation(IRDLOperation):
         )
         if self.placement is not None:
             check_placeable(self.tile)
+        if self.ring is not None:
+            _ring_of(self.copies)
+            space = self.tile.space
+            require(space.on_chip, f"only sbuf and psum tiles form a ring, found {space}")
+            require(self.placement is not Placement.PINNED, "a ring cannot be pinned")
+        require(
+            not self.is_spill_slot or self.tile.space is Space.PRIVATE_HBM,
+            f"a spill slot must be in private_hbm, found {self.tile.space}",
+        )
+
+    def print_ring(self, printer: Printer) -> None:
+        if self.ring is not None:
+            printer.print_string(f" ring {self.copies}")
 
 
 @irdl_op_definition
 class AllocOp(Allocation):
-    """One tensor. Its address may follow the loop indices, as that of a ring does.
+    """One tensor. Its address may follow the loop indices.
+
+    A ring asks the allocator for several slots: where the index after `by` is `v`, the tile takes
+    slot `v mod copies`. That changes no meaning, for each execution still makes a fresh tile.
 
     ```mlir
+    %wanted = nki.alloc ring 3 by %i : !nki.tensor<128x512xf32, sbuf>
+    %placed = nki.alloc ring 3 assigned [0, (%i mod 3) * 2048] : !nki.tensor<128x512xf32, sbuf>
     %tile = nki.alloc pinned [0, (%i mod 2) * 2048] : !nki.tensor<128x512xf32, sbuf>
     ```
     """
@@ -165,7 +216,9 @@ class AllocOp(Allocation):
     name = "nki.alloc"
 
     indices = var_operand_def(IndexType)
+    """Those of the address, or of the turn of a ring that has no address yet."""
     address_map = opt_prop_def(AffineMapAttr)
+    turn_map = opt_prop_def(AffineMapAttr)
     result = result_def(TensorType)
 
     @classmethod
@@ -177,29 +230,62 @@ class AllocOp(Allocation):
             op.place_at(placement, address)
         return op
 
+    @property
+    def turn(self) -> Expr | None:
+        """The index after `by`, which a ring has until it is placed."""
+        return None if self.turn_map is None else from_affine_map(self.indices, self.turn_map, 1)[0]
+
+    def rotate(self, copies: int, by: Expr) -> None:
+        require(self.placement is None, "a tile that has an address cannot be rotated")
+        self.ring = _ring_of(copies)
+        self.operands, self.turn_map = to_affine_map([by])
+
+    def stop_rotating(self) -> None:
+        require(self.placement is None, "a tile that has an address cannot be rotated")
+        self.operands, self.ring, self.turn_map = [], None, None
+
     def place_at(self, placement: Placement, address: Sequence[Expr]) -> None:
         self.operands, self.address_map = to_affine_map(address)
-        self.placement_attr = PlacementAttr(placement)
+        self.placement_attr, self.turn_map = PlacementAttr(placement), None
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
-        (address,) = addresses
-        self.place_at(placement, [Expr(number) for number in address])
+        """Take one address, or the evenly spaced ones of the slots of a ring."""
+        slot = (self.turn or ZERO) % len(addresses)
+        first, second = addresses[0], addresses[1 % len(addresses)]
+        self.place_at(placement, [slot * (b - a) + a for a, b in zip(first, second, strict=True)])
 
     def addresses(self) -> list[Sequence[Expr]]:
         if self.address_map is None:
             return []
         return [from_affine_map(self.indices, self.address_map, 2)]
 
+    def verify_(self) -> None:
+        super().verify_()
+        require(
+            (self.turn is not None) == (self.ring is not None and self.placement is None),
+            "a ring needs either `by` and an index, or an address",
+        )
+
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        placement = parser.parse_optional_str_enum(Placement)
+        ring = _parse_ring(parser)
+        turns = ring is not None and parser.parse_optional_keyword("by")
+        turn = syntax.parse_expr(parser) if turns else None
+        placement = None if turn else parser.parse_optional_str_enum(Placement)
         address = syntax.parse_exprs(parser) if placement else []
         attributes, tile = _parse_result_type(parser)
         op = cls.of(tile, placement, address)
+        op.ring = ring
+        if turn:
+            op.rotate(op.copies, turn)
         op.attributes.update(attributes)
         return op
 
     def print(self, printer: Printer) -> None:
+        self.print_ring(printer)
+        if (turn := self.turn) is not None:
+            printer.print_string(" by ")
+            syntax.print_expr(printer, turn)
         for address in self.addresses():
             printer.print_string(f" {self.placement} ")
             syntax.print_exprs(printer, address)
@@ -210,9 +296,11 @@ class AllocOp(Allocation):
 class FamilyOp(Allocation):
     """Tiles that outlive the iteration that fills them. Each is placed and freed on its own.
 
-    Member `i` has address `i mod n` of the `n` listed, so a short list makes a ring.
+    Member `i` has address `i mod n` of the `n` listed. In a ring, member `i` takes the bytes of
+    member `i - copies`, which must be dead by then.
 
     ```mlir
+    %stages = nki.family ring 3 : !nki.family<8 x !nki.tensor<..., sbuf>>
     %tiles = nki.family assigned [[0, 0], [0, 512]] : !nki.family<8 x !nki.tensor<..., sbuf>>
     ```
     """
@@ -221,6 +309,10 @@ class FamilyOp(Allocation):
 
     address_list = opt_prop_def(DenseArrayBase.constr(i64))
     result = result_def(FamilyType)
+
+    def rotate(self, copies: int) -> None:
+        require(self.placement is None, "a tile that has an address cannot be rotated")
+        self.ring = _ring_of(copies)
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
         self.placement_attr = PlacementAttr(placement)
@@ -232,15 +324,18 @@ class FamilyOp(Allocation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
+        ring = _parse_ring(parser)
         placement = parser.parse_optional_str_enum(Placement)
         addresses = syntax.parse_pairs(parser) if placement else ()
         attributes, family = _parse_result_type(parser)
         op = cls.create(result_types=[family], attributes=attributes)
+        op.ring = ring
         if placement:
             op.place(placement, addresses)
         return op
 
     def print(self, printer: Printer) -> None:
+        self.print_ring(printer)
         if self.address_list is not None:
             addresses = syntax.format_pairs(pairs_in(self.address_list))
             printer.print_string(f" {self.placement} {addresses}")
