@@ -12,6 +12,7 @@ from nki_dialect import dtypes
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
+from nki_dialect.speeds import TRN1_SPEEDS, TRN2_SPEEDS, TRN3_SPEEDS, Speeds
 
 TARGET_ATTRIBUTE = "nki.target"
 TARGET_VARIABLE = "NEURON_PLATFORM_TARGET_OVERRIDE"
@@ -24,6 +25,7 @@ class Target:
     name: str
     generation: int
     aliases: tuple[str, ...]
+    speeds: Speeds
 
     partitions: int = 128
     quadrant: int = 32
@@ -73,6 +75,7 @@ TRN1 = Target(
     name="trn1",
     generation=2,
     aliases=("gen2", "inf2", "trn1n"),
+    speeds=TRN1_SPEEDS,
     sbuf_physical_bytes=192 * 1024,
     sbuf_reserved_bytes=16_384,
     matmul_inputs=(
@@ -95,6 +98,7 @@ TRN2 = replace(
     name="trn2",
     generation=3,
     aliases=("gen3",),
+    speeds=TRN2_SPEEDS,
     sbuf_physical_bytes=224 * 1024,
     sbuf_reserved_bytes=16_392,
     matmul_tile_sizes=(32, 64, 128),
@@ -109,6 +113,7 @@ TRN3 = replace(
     name="trn3",
     generation=4,
     aliases=("gen4",),
+    speeds=TRN3_SPEEDS,
     sbuf_physical_bytes=256 * 1024,
     matmul_inputs=(*TRN2.matmul_inputs, dtypes.float8_e4m3fn),
     matmul_results=(dtypes.float32, dtypes.bfloat16),

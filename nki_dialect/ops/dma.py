@@ -6,9 +6,9 @@ from typing import ClassVar
 
 from nki_dialect import dtypes
 from nki_dialect.enums import HBM, SBUF, DescriptorMode, Engine, OutOfBoundsMode
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Integer, Tile, reads, updates, writes
-from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.targets import Target
 
 _INDEX_DTYPES = (dtypes.int32, dtypes.uint32)
@@ -38,6 +38,9 @@ class DmaCopyOp(Instruction):
     dge_mode = Choice(list(DescriptorMode), DescriptorMode.unknown)
     engine = Choice([Engine.unknown, Engine.sync, Engine.scalar], Engine.unknown)
     """Which sequencer asks the hardware for descriptors."""
+
+    def cost(self, target: Target) -> Cost:
+        return costs.transfer(target, self.dst, self.src)
 
     def check(self, target: Target) -> None:
         dst, src = self.dst.type, self.src.type
@@ -77,6 +80,9 @@ class DmaGatherOp(Instruction):
     priority = Integer(optional=True)
     oob_mode = Choice(list(OutOfBoundsMode), OutOfBoundsMode.error)
 
+    def cost(self, target: Target) -> Cost:
+        return costs.transfer(target, self.dst, self.src)
+
     def check(self, target: Target) -> None:
         _check_rows(self, self.dst, self.src)
         _check_transfer(self, target)
@@ -94,6 +100,9 @@ class DmaScatterOp(Instruction):
     rows = reads(SBUF)
     priority = Integer(optional=True)
     oob_mode = Choice(list(OutOfBoundsMode), OutOfBoundsMode.error)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.transfer(target, self.src, self.dst)
 
     def check(self, target: Target) -> None:
         _check_rows(self, self.src, self.dst)

@@ -12,9 +12,9 @@ from nki_dialect import operators
 from nki_dialect.affine import ZERO
 from nki_dialect.enums import SBUF, Engine
 from nki_dialect.operators import Operator
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Index, Integer, Pairs, number, reads, writes
-from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.targets import Target
 
 
@@ -29,6 +29,10 @@ class IotaOp(Instruction):
     pattern = Pairs()
     offset = Index(ZERO)
     channel_multiplier = Integer(0)
+
+    def cost(self, target: Target) -> Cost:
+        count = target.speeds.gpsimd_start_cycles + self.dst.type.row_elements
+        return costs.cycles(self, target, count)
 
     def check(self, target: Target) -> None:
         rules.pattern_covers(self.pattern, self.dst.type, target)
@@ -49,6 +53,10 @@ class AffineSelectOp(Instruction):
     on_false_value = number()
     cmp_op = Choice(operators.COMPARISONS, Operator.equal)
     offset = Index(ZERO)
+
+    def cost(self, target: Target) -> Cost:
+        count = target.speeds.gpsimd_start_cycles + self.dst.type.row_elements
+        return costs.cycles(self, target, count)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "on_true_tile")

@@ -42,6 +42,15 @@ SCALAR_REGISTERS = MachineState("scalar engine's reduction registers")
 PSUM_ACCUMULATION = MachineState("PSUM accumulation state")
 
 
+class Cost(NamedTuple):
+    """The time of one execution, in seconds."""
+
+    busy: float
+    """How long the engine can do nothing else."""
+    latency: float = 0.0
+    """How much longer those wait who depend on the instruction."""
+
+
 class TensorUse(NamedTuple):
     field: str
     value: Tile
@@ -86,6 +95,10 @@ class Instruction(IRDLOperation):
 
     def runs_on(self, target: Target) -> Engine:
         return self.ENGINE
+
+    def cost(self, target: Target) -> Cost:
+        """What it takes on the engine that it `runs_on`. Every instruction must say."""
+        raise NotImplementedError(f"{self.name} does not declare its cost")
 
     def state(self) -> Mapping[MachineState, Use]:
         """The effects on anything but the operands."""

@@ -22,10 +22,10 @@ from xdsl.printer import Printer
 from nki_dialect import dtypes, syntax
 from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
 from nki_dialect.enums import HBM, ON_CHIP, SBUF, Comparison, Engine, Space
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.dma import DmaCopyOp
 from nki_dialect.ops.fields import Choice, Field, Stored, may_read, reads, updates
-from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.ops.vector_engine import TensorCopyOp
 from nki_dialect.targets import Target
 
@@ -124,6 +124,13 @@ class MaskedCopyOp(Instruction):
         if self.engine is Engine.dma:
             return DmaCopyOp.of(dst=self.dst, src=self.src)
         return TensorCopyOp.of(dst=self.dst, src=self.src, engine=self.engine)
+
+    def cost(self, target: Target) -> Cost:
+        if self.engine is Engine.dma:
+            return costs.transfer(target, self.dst, self.src)
+        # As for `tensor_copy_predicated`, a source in SBUF takes turns at one port with the mask.
+        turns = 2 if self.src.type.space is Space.SBUF else 1
+        return costs.streaming(self, target, self.src.type.row_elements * turns)
 
     def check(self, target: Target) -> None:
         dst, src = self.dst.type, self.src.type

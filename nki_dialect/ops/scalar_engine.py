@@ -8,7 +8,7 @@ from typing import ClassVar
 from nki_dialect import dtypes, operators
 from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand
 from nki_dialect.operators import Operator
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import (
     Choice,
     Operand,
@@ -19,7 +19,13 @@ from nki_dialect.ops.fields import (
     reads_or_number,
     writes,
 )
-from nki_dialect.ops.instruction import SCALAR_REGISTERS, Instruction, MachineState, instruction
+from nki_dialect.ops.instruction import (
+    SCALAR_REGISTERS,
+    Cost,
+    Instruction,
+    MachineState,
+    instruction,
+)
 from nki_dialect.targets import Target
 
 _COMMANDS = [command for command in ReduceCommand if command is not ReduceCommand.load_reduce]
@@ -60,6 +66,13 @@ class ActivationOp(Instruction):
         if self.reduces:
             return {SCALAR_REGISTERS: Use.READ | Use.WRITE}
         return {} if self.reduce_res is None else {SCALAR_REGISTERS: Use.READ}
+
+    def cost(self, target: Target) -> Cost:
+        cost = costs.streaming(self, target, self.data.type.row_elements)
+        if self.reduce_res is None:
+            return cost
+        read_out = costs.cycles(self, target, target.speeds.initiation_cycles)
+        return Cost(cost.busy + read_out.busy, cost.latency)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data")

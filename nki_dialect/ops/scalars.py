@@ -24,9 +24,9 @@ from xdsl.printer import Printer
 from nki_dialect import dtypes, syntax
 from nki_dialect.affine import Expr, from_affine_map, to_affine_map
 from nki_dialect.enums import HBM, SBUF, Engine, Space
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Scalar, Tile, reads, writes
-from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.targets import Target
 
 SCALAR_DTYPES = (dtypes.int32, dtypes.int64, dtypes.uint32)
@@ -59,6 +59,9 @@ class ScalarLoadOp(Instruction):
     def runs_on(self, target: Target) -> Engine:
         return Engine.sync if self.engine is Engine.unknown else self.engine
 
+    def cost(self, target: Target) -> Cost:
+        return costs.scalar_access(self, target, self.src)
+
     def check(self, target: Target) -> None:
         _check_cell(self, "src", self.src)
 
@@ -73,6 +76,9 @@ class ScalarStoreOp(Instruction):
 
     def runs_on(self, target: Target) -> Engine:
         return Engine.sync if self.engine is Engine.unknown else self.engine
+
+    def cost(self, target: Target) -> Cost:
+        return costs.scalar_access(self, target, self.dst)
 
     def check(self, target: Target) -> None:
         _check_cell(self, "dst", self.dst)

@@ -10,9 +10,15 @@ from xdsl.ir import SSAValue
 from nki_dialect import dtypes
 from nki_dialect.affine import Expr
 from nki_dialect.enums import ON_CHIP, PSUM, SBUF, Engine, MatmulMode, Space
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Condition, Integers, Switch, Use, reads, updates, writes
-from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction, MachineState, instruction
+from nki_dialect.ops.instruction import (
+    PSUM_ACCUMULATION,
+    Cost,
+    Instruction,
+    MachineState,
+    instruction,
+)
 from nki_dialect.targets import Target
 
 _WIDE = (dtypes.float32, dtypes.tfloat32)
@@ -53,6 +59,12 @@ class MatmulOp(Instruction):
             return True
         at_first = self.accumulate.substitute(first_pass).value
         return at_first is not None and at_first <= 0
+
+    def cost(self, target: Target) -> Cost:
+        rows, columns = self.dst.type.rows, self.dst.type.row_elements
+        count = max(min(target.speeds.initiation_cycles, rows), columns)
+        passes = costs.array_passes(target, self.moving, is_transpose=self.is_transpose)
+        return costs.cycles(self, target, count * passes)
 
     def check(self, target: Target) -> None:
         self._check_dtypes(target)
@@ -145,6 +157,14 @@ class TransposeOp(Instruction):
 
     def _from_sbuf_to_psum(self) -> bool:
         return (self.data.type.space, self.dst.type.space) == (Space.SBUF, Space.PSUM)
+
+    def cost(self, target: Target) -> Cost:
+        data = self.data.type
+        if self.runs_on(target) is Engine.vector:
+            return costs.streaming(self, target, data.row_elements)
+        count = max(min(target.speeds.initiation_cycles, data.row_elements), data.rows)
+        passes = costs.array_passes(target, self.data, is_transpose=True)
+        return costs.cycles(self, target, count * passes)
 
     def check(self, target: Target) -> None:
         dst, data = self.dst.type, self.data.type

@@ -9,9 +9,9 @@ from nki_dialect import dtypes, operators
 from nki_dialect.dtypes import Kind
 from nki_dialect.enums import ON_CHIP, Engine
 from nki_dialect.operators import Operator
-from nki_dialect.ops import rules
+from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Integers, Switch, number, reads, reads_or_number, writes
-from nki_dialect.ops.instruction import Instruction, instruction
+from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.targets import Target
 
 _WORDS = (dtypes.int32, dtypes.uint32)
@@ -36,6 +36,11 @@ class TensorCopyOp(Instruction):
     def runs_on(self, target: Target) -> Engine:
         return _chosen(self.engine)
 
+    def cost(self, target: Target) -> Cost:
+        is_dynamic = costs.has_run_time_offset(self.dst) or costs.has_run_time_offset(self.src)
+        least = target.speeds.dynamic_copy_cycles if is_dynamic else None
+        return costs.one_input(self, target, self.dst, self.src, least)
+
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "src")
         rules.convertible(self, "dst", "src")
@@ -56,6 +61,11 @@ class MemsetOp(Instruction):
 
     def runs_on(self, target: Target) -> Engine:
         return _chosen(self.engine)
+
+    def cost(self, target: Target) -> Cost:
+        dst = self.dst.type
+        in_pairs = self.value == 0 and dst.dtype in costs.HALF_FLOATS
+        return costs.streaming(self, target, dst.row_elements / (2 if in_pairs else 1))
 
     def check(self, target: Target) -> None:
         rules.reachable_from(self, self.engine)
@@ -96,6 +106,19 @@ class TensorTensorOp(Instruction):
         """Whether the arithmetic is done on integers, and not in float32."""
         return self._on_words() and self.runs_on(target) is Engine.gpsimd
 
+    def cost(self, target: Target) -> Cost:
+        tiles = self.dst, self.data1, self.data2
+        kinds = {tile.type.dtype for tile in tiles}
+        if target.speeds.vector_speedup > 1:
+            in_pairs = kinds.issubset(costs.HALF_FLOATS)
+        else:
+            is_simple = self.op in (Operator.add, Operator.subtract, Operator.multiply)
+            in_pairs = is_simple and kinds == {dtypes.bfloat16} and costs.are_contiguous(*tiles)
+        # Two inputs in SBUF take turns at one port.
+        two_ports = self.data1.type.space is not self.data2.type.space
+        is_fast = two_ports or (in_pairs and self.runs_on(target) is Engine.vector)
+        return costs.streaming(self, target, self.dst.type.row_elements * (1 if is_fast else 2))
+
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data1", "data2")
         rules.not_both_in_psum(self, "data1", "data2")
@@ -126,6 +149,9 @@ class TensorScalarOp(Instruction):
 
     def runs_on(self, target: Target) -> Engine:
         return _chosen(self.engine, Engine.gpsimd if self.op0 is Operator.rsqrt else Engine.vector)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.one_input(self, target, self.dst, self.data)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data")
@@ -172,6 +198,15 @@ class ScalarTensorTensorOp(Instruction):
     reverse0 = Switch()
     reverse1 = Switch()
 
+    def cost(self, target: Target) -> Cost:
+        count = self.dst.type.row_elements
+        in_pairs = (
+            (self.op0, self.op1) == (Operator.subtract, Operator.multiply)
+            and self.data.type.dtype is self.operand1.type.dtype is dtypes.bfloat16
+            and count % 2 == 0
+        )
+        return costs.streaming(self, target, count * (1 if in_pairs else 2))
+
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data", "operand1")
         rules.one_per_partition(self, self.data.type.rows, "operand0")
@@ -194,6 +229,13 @@ class TensorReduceOp(Instruction):
     negate = Switch()
     keepdims = Switch()
     """Changes no value, since `dst` may have any shape with the right number of elements."""
+
+    def cost(self, target: Target) -> Cost:
+        in_pairs = (
+            self.op in (Operator.add, Operator.maximum)
+            and self.dst.type.dtype is self.data.type.dtype is dtypes.bfloat16
+        )
+        return costs.streaming(self, target, self.data.type.row_elements / (2 if in_pairs else 1))
 
     def check(self, target: Target) -> None:
         dst, shape = self.dst.type, self.data.type.shape
@@ -223,6 +265,9 @@ class ReciprocalOp(Instruction):
 
     dst = writes(ON_CHIP)
     data = reads(ON_CHIP)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.streaming(self, target, 8 * self.data.type.row_elements)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data")

@@ -1,0 +1,101 @@
+"""The parts of their cost that several instructions share."""
+
+from __future__ import annotations
+
+from xdsl.ir import OpResult
+
+from nki_dialect import dtypes
+from nki_dialect.enums import Engine, Space
+from nki_dialect.ops.fields import Tile
+from nki_dialect.ops.instruction import Cost, Instruction
+from nki_dialect.ops.memory import AccessPatternOp
+from nki_dialect.targets import Target
+
+HALF_FLOATS = (dtypes.bfloat16, dtypes.float16)
+
+
+def cycles(op: Instruction, target: Target, count: float) -> Cost:
+    """So many cycles of the engine that runs `op`."""
+    speeds = target.speeds
+    match op.runs_on(target):
+        case Engine.tensor:
+            return Cost(count / speeds.tensor_hertz)
+        case Engine.gpsimd:
+            return Cost(count / speeds.gpsimd_hertz)
+        case Engine.sync:
+            return Cost(count / speeds.scalar_hertz)  # its own clock is not published
+        case Engine.vector:
+            hertz = speeds.vector_hertz
+        case Engine.scalar:
+            hertz = speeds.scalar_hertz
+        case engine:
+            raise NotImplementedError(f"the {engine.name} engine has no clock")
+    return Cost(count / hertz, latency=speeds.dependent_cycles / hertz)
+
+
+def streaming(op: Instruction, target: Target, count: float, least: int | None = None) -> Cost:
+    """An instruction whose elements take `count` cycles at the full rate of the memories."""
+    longest = target.speeds.full_rate_stride_bytes
+    if longest is not None and any(_stride_bytes(use.value) > longest for use in op.tensors()):
+        count *= 2
+    least = target.speeds.initiation_cycles if least is None else least
+    return cycles(op, target, max(count, least))
+
+
+def one_input(
+    op: Instruction, target: Target, dst: Tile, src: Tile, least: int | None = None
+) -> Cost:
+    """A copy or a `tensor_scalar`, which some engines run faster on 16-bit floats."""
+    speeds = target.speeds
+    best = {Engine.vector: speeds.vector_speedup, Engine.scalar: speeds.scalar_speedup}
+    speedup = 1
+    if dst.type.dtype in HALF_FLOATS and src.type.dtype in HALF_FLOATS:
+        in_psum = [dst.type.space, src.type.space].count(Space.PSUM)
+        handicaps = in_psum + (not are_contiguous(dst, src))
+        speedup = min(best.get(op.runs_on(target), 1), max(1, 4 >> handicaps))
+    return streaming(op, target, src.type.row_elements / speedup, least)
+
+
+def array_passes(target: Target, tile: Tile, *, is_transpose: bool) -> int:
+    """How many times the systolic array goes over each element."""
+    if tile.type.dtype is not dtypes.float32:
+        return 1
+    speeds = target.speeds
+    return speeds.float32_transpose_passes if is_transpose else speeds.float32_matmul_passes
+
+
+def transfer(target: Target, moved: Tile, other: Tile) -> Cost:
+    """A DMA of the elements of `moved`. It takes as long as the engine with the most partitions."""
+    speeds = target.speeds
+    nbytes = moved.type.size * max(moved.type.dtype.itemsize, other.type.dtype.itemsize)
+    rows = [tile.type.rows for tile in (moved, other) if tile.type.space.on_chip]
+    band = target.partitions // speeds.dma_engines
+    engines = max(1, min(rows, default=target.partitions) / band)
+    rate = engines * speeds.dma_engine_bytes_per_second
+    return Cost(nbytes / rate, latency=speeds.dma_latency_seconds)
+
+
+def scalar_access(op: Instruction, target: Target, cell: Tile) -> Cost:
+    """One integer between a sequencer and `cell`."""
+    space, speeds = cell.type.space, target.speeds
+    busy = cycles(op, target, 1 if space is Space.REGISTER else speeds.access_cycles).busy
+    is_near = space.on_chip or space is Space.REGISTER
+    return Cost(busy, latency=0 if is_near else speeds.dma_latency_seconds)
+
+
+def are_contiguous(*tiles: Tile) -> bool:
+    """Whether the innermost free dimension of each has no holes."""
+    return all(_stride_bytes(tile) == tile.type.dtype.itemsize for tile in tiles)
+
+
+def has_run_time_offset(tile: Tile) -> bool:
+    view = tile.owner
+    return isinstance(view, AccessPatternOp) and any(isinstance(i, OpResult) for i in view.indices)
+
+
+def _stride_bytes(tile: Tile) -> int:
+    """The distance between consecutive elements of a partition."""
+    view = tile.owner
+    free = view.pattern[1:] if isinstance(view, AccessPatternOp) else ()
+    strides = [abs(stride) for stride, size in free if size > 1]
+    return (strides[-1] if strides else 1) * tile.type.dtype.itemsize

@@ -1,0 +1,74 @@
+"""How fast the parts of a NeuronCore are.
+
+The figures are published in the Neuron SDK's documentation (v2.32.0). "Architecture guide" means
+the one for the chip, and "ISA reference" means that of v2.26.1, the last to give cycle counts.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Speeds:
+    # Clocks, from the architecture guide.
+    tensor_hertz: float
+    vector_hertz: float
+    scalar_hertz: float
+    gpsimd_hertz: float
+
+    initiation_cycles: int = 64
+    """The least distance between two instructions of an engine (ISA reference)."""
+    dependent_cycles: int = 100
+    """Until a result of the vector or the scalar engine can be used (Trainium1's guide)."""
+    gpsimd_start_cycles: int = 150
+    """What `iota` and `affine_select` take before their first element (ISA reference)."""
+    dynamic_copy_cycles: int = 600
+    """The least for a copy at a run-time offset (ISA reference)."""
+    access_cycles: int = 60
+    """To start an access to SBUF (Trainium1's guide)."""
+    full_rate_stride_bytes: int | None
+    """A longer innermost stride halves an engine's rate (Trainium1's guide)."""
+
+    float32_matmul_passes: int = 4
+    """How much slower the array multiplies float32 (architecture guide)."""
+    float32_transpose_passes: int
+    """As for a matmul, or half that with a transpose mode (Trainium2's guide)."""
+    vector_speedup: int
+    """The most that 16-bit floats gain in a copy or a `tensor_scalar` (Trainium2's guide)."""
+    scalar_speedup: int
+    """The same on the scalar engine (Trainium3's guide)."""
+
+    dma_engines: int = 16
+    """Each serves an equal band of partitions (DMA overview)."""
+    dma_engine_bytes_per_second: float
+    """Sustained, for loads and stores together (DMA bandwidth guide, DMA overview)."""
+    dma_latency_seconds: float = 1300e-9
+    """What each transfer takes beside moving its bytes (DMA bandwidth guide)."""
+
+
+TRN1_SPEEDS = Speeds(
+    tensor_hertz=2.8e9,
+    vector_hertz=1.12e9,
+    scalar_hertz=1.4e9,
+    gpsimd_hertz=1.4e9,
+    full_rate_stride_bytes=16,
+    float32_transpose_passes=4,
+    vector_speedup=1,
+    scalar_speedup=1,
+    dma_engine_bytes_per_second=17e9,
+)
+TRN2_SPEEDS = Speeds(
+    tensor_hertz=2.4e9,
+    vector_hertz=0.96e9,
+    scalar_hertz=1.2e9,
+    gpsimd_hertz=1.2e9,
+    full_rate_stride_bytes=None,
+    float32_transpose_passes=2,
+    vector_speedup=4,
+    scalar_speedup=1,
+    dma_engine_bytes_per_second=23e9,
+)
+TRN3_SPEEDS = replace(
+    TRN2_SPEEDS, vector_hertz=1.2e9, scalar_speedup=2, dma_engine_bytes_per_second=33e9
+)
