@@ -59,11 +59,11 @@ def _is_run(tile: Lifetime) -> bool:
     return isinstance(tile.op, AllocOp) and tile.op.turn is not None
 
 
-def fits(function: FuncOp) -> bool:
+def fits(function: FuncOp, *spaces: Space) -> bool:
     """Whether the function's tiles can be placed without a spill. It is left as it is."""
     tiles = [t for t in lifetimes(function) if t.address or not (_is_run(t) and t.member)]
     try:
-        for space in ON_CHIP:
+        for space in spaces or ON_CHIP:
             here = [tile for tile in tiles if tile.op.tile.space is space]
             _Colouring(here, space, target_of(function)).solve()
     except KernelError:

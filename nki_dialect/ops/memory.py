@@ -48,6 +48,8 @@ Address = tuple[int, int]
 
 SPILL_ATTRIBUTE = "nki.spill"
 """Marks the tensor in HBM that holds a tile for which the chip had no room."""
+RING_ID_ATTRIBUTE = "nki.ring_id"
+"""Tiles with the same number take turns in one ring. No two of them may be live at once."""
 
 _MAX_COPIES = 1 << 16
 
@@ -235,18 +237,28 @@ class AllocOp(Allocation):
         """The index after `by`, which a ring has until it is placed."""
         return None if self.turn_map is None else from_affine_map(self.indices, self.turn_map, 1)[0]
 
-    def rotate(self, copies: int, by: Expr) -> None:
+    @property
+    def ring_id(self) -> int | None:
+        number = self.attributes.get(RING_ID_ATTRIBUTE)
+        return number.value.data if isinstance(number, IntegerAttr) else None
+
+    def rotate(self, copies: int, by: Expr, ring_id: int | None = None) -> None:
         require(self.placement is None, "a tile that has an address cannot be rotated")
         self.ring = _ring_of(copies)
         self.operands, self.turn_map = to_affine_map([by])
+        self.attributes.pop(RING_ID_ATTRIBUTE, None)
+        if ring_id is not None:
+            self.attributes[RING_ID_ATTRIBUTE] = IntegerAttr(ring_id, i64)
 
     def stop_rotating(self) -> None:
         require(self.placement is None, "a tile that has an address cannot be rotated")
         self.operands, self.ring, self.turn_map = [], None, None
+        self.attributes.pop(RING_ID_ATTRIBUTE, None)
 
     def place_at(self, placement: Placement, address: Sequence[Expr]) -> None:
         self.operands, self.address_map = to_affine_map(address)
         self.placement_attr, self.turn_map = PlacementAttr(placement), None
+        self.attributes.pop(RING_ID_ATTRIBUTE, None)
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
         """Take one address, or the evenly spaced ones of the slots of a ring."""
@@ -264,6 +276,10 @@ class AllocOp(Allocation):
         require(
             (self.turn is not None) == (self.ring is not None and self.placement is None),
             "a ring needs either `by` and an index, or an address",
+        )
+        require(
+            RING_ID_ATTRIBUTE not in self.attributes or None not in (self.ring_id, self.turn),
+            f"{RING_ID_ATTRIBUTE} must be an integer, on a ring that has no address yet",
         )
 
     @classmethod
@@ -344,11 +360,13 @@ class FamilyOp(Allocation):
 
 def _period(addresses: Sequence[Address]) -> int:
     """The length of the shortest prefix that gives the whole list when repeated."""
-    count = len(addresses)
-    for period in range(1, count):
-        if all(addresses[i] == addresses[i - period] for i in range(period, count)):
-            return period
-    return count
+    borders = [0]  # for each prefix, the longest shorter one that also ends it
+    for address in addresses[1:]:
+        border = borders[-1]
+        while border and address != addresses[border]:
+            border = borders[border - 1]
+        borders.append(border + (address == addresses[border]))
+    return len(addresses) - borders[-1]
 
 
 @irdl_op_definition
