@@ -7,8 +7,10 @@ from nki_frontend.api import compiler, isa, language
 from nki_frontend.kernel import Kernel, jit, simulate
 from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec
+from nki_interpreter.timing import Estimate
 
 __all__ = [
+    "Estimate",
     "Finding",
     "Kernel",
     "KernelError",

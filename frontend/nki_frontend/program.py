@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,15 @@ from xdsl.utils.exceptions import ParseError
 from nki_dialect.analysis.usage import MemoryUse, memory_use
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.dialect import new_context
+from nki_dialect.files import replacing
 from nki_dialect.targets import target_of
 from nki_dialect.text import located_parse_error, parse_module, print_module
 from nki_dialect.verification import kernels, verify
-from nki_frontend.files import replacing
 from nki_frontend.pausing import collector_paused
 from nki_frontend.tensors import as_array
 from nki_interpreter.executable import Executable
 from nki_interpreter.memory import Array
+from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 from nki_lowering.pipeline import parse_pipeline
 
 Packaging = Callable[[Sequence[Array]], Any]
@@ -101,6 +102,22 @@ class Program:
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""
         return memory_use(self._function())
+
+    def estimate(
+        self,
+        *,
+        scalars: int | Mapping[int, int] | None = None,
+        trips: int | Mapping[int, int] | None = None,
+        taken: bool | Mapping[int, bool] | None = None,
+    ) -> Estimate:
+        """How long the program takes on its target, by a model. The tiles must have been placed.
+
+        The arguments say what only a run would tell, each as one value for all or by source line:
+        what scalar loads give, and, where that leaves it open, how often run-time loops run and
+        whether run-time branches are taken. The result lists what was assumed in their place.
+        """
+        with collector_paused():
+            return estimate(self._function(), RunTimeFacts(scalars, trips, taken))
 
     @cached_property
     def _executable(self) -> Executable:

@@ -1,0 +1,11 @@
+"""How long a placed program takes.
+
+`plan` reads the IR once, into steps and loops whose indices are known. `core` plays them on one
+timeline per engine, with `hazards` for what a step waits for and `channel` for the DMA bandwidth.
+`steady` forecasts the iterations that `core` then skips.
+"""
+
+from nki_interpreter.timing.estimate import Estimate, estimate
+from nki_interpreter.timing.run_time import RunTimeFacts
+
+__all__ = ["Estimate", "RunTimeFacts", "estimate"]

@@ -1,0 +1,135 @@
+"""When the bytes of a store were last written and read, and so when they may be touched again."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from nki_interpreter.timing.spans import Span, SpanIndex
+
+
+class Repeat(NamedTuple):
+    """An access happens `times` times, each `stride` bytes further and `delay` ticks later."""
+
+    times: int
+    stride: int
+    delay: int
+
+
+class Sweep(NamedTuple):
+    """The accesses of an operand in skipped iterations. The first is `span`, and ends at `time`."""
+
+    span: Span
+    writes: bool
+    time: int
+    repeats: tuple[Repeat, ...]
+    """One for each skipped loop in which the operand moves, innermost first."""
+
+    def whole(self) -> Span:
+        span = self.span
+        for repeat in self.repeats:
+            span = span.repeated(repeat.stride, 0, repeat.times)
+        return span
+
+    def last_touch(self, other: Span) -> int:
+        """When it last touches a byte of a span that it meets."""
+        if not self.repeats:
+            return self.time
+        (times, stride, delay), inner = self.repeats[-1], self._inner()
+        each = inner.whole()
+        last = bisect_left(
+            range(1, times), True, key=lambda n: not each.repeated(stride, n, times).meets(other)
+        )
+        span = Span(self.span.start + last * stride, self.span.dimensions)
+        return inner._replace(span=span, time=self.time + last * delay).last_touch(other)
+
+    def first_repeat_to_touch(self, other: Span) -> int:
+        (times, stride, _), each = self.repeats[-1], self._inner().whole()
+        return bisect_left(
+            range(1, times), True, key=lambda n: each.repeated(stride, 0, n).meets(other)
+        )
+
+    def _inner(self) -> Sweep:
+        return self._replace(repeats=self.repeats[:-1])
+
+
+@dataclass(eq=False, slots=True)
+class Record:
+    """A span that some step has touched."""
+
+    span: Span
+    neighbours: list[Record] = field(default_factory=list)
+    """The records that share a byte with it, itself included."""
+    written: int = 0
+    used: int = 0
+    """When the last write of this very span ended, and the last access of either kind."""
+    readable: int = 0
+    """When the last write of any of its bytes ended."""
+    swept: int = 0
+    """When the last access of any of its bytes in a sweep ended."""
+
+    def ready(self, writes: bool) -> int:
+        if writes:
+            return max(self.swept, *(other.used for other in self.neighbours))
+        return self.readable
+
+    def touch(self, writes: bool, time: int) -> None:
+        self.used = max(self.used, time)
+        if writes:
+            self.written = max(self.written, time)
+            for other in self.neighbours:
+                other.readable = max(other.readable, time)
+
+    def feel(self, sweep: Sweep) -> None:
+        latest = sweep.time + sum((repeat.times - 1) * repeat.delay for repeat in sweep.repeats)
+        if latest > (self.readable if sweep.writes else self.swept):
+            time = sweep.last_touch(self.span)
+            self.swept = max(self.swept, time)
+            if sweep.writes:
+                self.readable = max(self.readable, time)
+
+
+class Hazards:
+    """The history of one store. Overlaps are worked out once for each span, not for each access."""
+
+    def __init__(self, pitch: int) -> None:
+        self._by_span: dict[Span, Record] = {}
+        self._records = SpanIndex[Record](pitch)
+        self._sweeps = SpanIndex[Sweep](pitch)
+
+    def record(self, span: Span) -> Record:
+        if (record := self._by_span.get(span)) is None:
+            record = self._by_span[span] = Record(span)
+            for other in self._records.overlapping(span):
+                record.neighbours.append(other)
+                other.neighbours.append(record)
+                record.readable = max(record.readable, other.written)
+            record.neighbours.append(record)
+            self._records.add(span, record)
+            for sweep in self._sweeps.overlapping(span):
+                record.feel(sweep)
+        return record
+
+    def add(self, sweep: Sweep) -> None:
+        if not sweep.repeats:
+            self.record(sweep.span).touch(sweep.writes, sweep.time)
+            return
+        whole = sweep.whole()
+        self._sweeps.add(whole, sweep)
+        for record in self._records.overlapping(whole):
+            record.feel(sweep)
+
+    def obstacles(self, sweep: Sweep) -> Iterator[int]:
+        """The outermost repeats of a planned sweep that would come too early for some record.
+
+        Earlier sweeps are no obstacles. They advance evenly, so if they hold up any repeat, they
+        also hold up the iterations that are played before or after the skip.
+        """
+        for record in self._records.overlapping(sweep.whole()):
+            time = record.used if sweep.writes else record.written
+            if time > sweep.time:
+                repeat = sweep.first_repeat_to_touch(record.span)
+                if time > sweep.time + repeat * sweep.repeats[-1].delay:
+                    yield repeat

@@ -1,0 +1,93 @@
+"""A program as the timing model sees it.
+
+Every index is an expression in loop counters, which run from zero in steps of one. Times are whole
+ticks, so that iterations which repeat do so exactly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+from xdsl.ir import SSAValue
+
+from nki_dialect.affine import ZERO, Expr, Predicate
+from nki_dialect.analysis.effects import Store
+from nki_dialect.diagnostics import Note
+from nki_dialect.enums import Engine
+from nki_dialect.syntax import Pattern
+
+TICKS_PER_SECOND = 10**12
+ENGINES = tuple(engine for engine in Engine if engine is not Engine.unknown)
+
+Counters: TypeAlias = Mapping[SSAValue, int]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Place:
+    """The bytes that a step reads or writes. They begin at `slots[slot] + offset` of a store."""
+
+    store: Store
+    writes: bool
+    dimensions: Pattern = ()
+    offset: Expr = ZERO
+    slots: Sequence[int] = (0,)
+    slot: Expr = ZERO
+
+    def start(self, counters: Counters) -> int:
+        return self.slots[self.slot.evaluate(counters)] + self.offset.evaluate(counters)
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """An instruction."""
+
+    number: int
+    """Its position among all steps, in program order."""
+    engine: Engine
+    busy: int
+    latency: int
+    places: Sequence[Place]
+    sources: Sequence[int]
+    """The steps that load the scalars which it uses."""
+    may_overtake: bool
+    """Whether a transfer may use bandwidth that earlier ones left while they waited."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A point that no engine passes before some steps have loaded their scalars."""
+
+    sources: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Branch:
+    predicates: Sequence[Predicate]
+    body: Sequence[Node]
+    orelse: Sequence[Node]
+
+
+@dataclass(frozen=True)
+class Loop:
+    counter: SSAValue
+    trips: Expr
+    body: Sequence[Node]
+    steps: slice
+    """The numbers of the steps inside."""
+    period: int
+    """After so many iterations, each index inside has returned or has moved by a constant."""
+    tests: Sequence[Expr]
+    """What runs inside changes its pattern only where one of these changes its sign."""
+
+
+Node: TypeAlias = Step | Decision | Branch | Loop
+
+
+class Plan(NamedTuple):
+    body: Sequence[Node]
+    steps: Sequence[Step]
+    pitches: Mapping[Store, int]
+    """For each store, the length of the rows in which most of its places are rectangles."""
+    assumptions: tuple[Note, ...]

@@ -1,0 +1,54 @@
+"""How quasi-affine expressions repeat as a loop's counter grows."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+
+from xdsl.ir import SSAValue
+
+from nki_dialect.affine import ZERO, Division, Expr
+from nki_interpreter.timing.nodes import Counters, Loop
+
+
+def period_of(expressions: Iterable[Expr], counter: SSAValue) -> int:
+    """A number of iterations over which each expression always changes by the same amount."""
+    period = 1
+    for atom in {atom for expression in expressions for atom in expression.terms}:
+        if isinstance(atom, Division):
+            inner = period_of([atom.dividend], counter)
+            gain = advance(atom.dividend, counter, inner)
+            period = math.lcm(period, inner * atom.divisor // math.gcd(gain, atom.divisor))
+    return period
+
+
+def advance(expression: Expr, counter: SSAValue, period: int) -> int:
+    """What one period adds to an expression."""
+    before, after = (expression.evaluate(defaultdict(int, {counter: n})) for n in (0, period))
+    return after - before
+
+
+def outer_tests(tests: Iterable[Expr], counter: SSAValue, trips: Expr) -> set[Expr]:
+    """A loop's tests as the loop round it sees them: whether it runs, and each at both its ends."""
+    ends = {test.substitute({counter: end}) for test in tests for end in (ZERO, trips - 1)}
+    return {test for test in (trips, *ends) if test.terms}
+
+
+def turning_points(tests: Iterable[Expr], counter: SSAValue) -> set[Expr]:
+    """Up to their sign, the iterations at which the tests pass zero."""
+    slopes = ((test, test.slope(counter)) for test in tests)
+    return {test.substitute({counter: ZERO}) // abs(slope) for test, slope in slopes if slope}
+
+
+def end_of_pattern(loop: Loop, counters: Counters, first: int, trips: int) -> int:
+    """Up to which iteration, in whole periods from `first`, none of the tests changes its sign."""
+    end = trips
+    for test in loop.tests:
+        if gain := advance(test, loop.counter, loop.period):
+            for iteration in range(first, min(first + loop.period, trips)):
+                value = test.evaluate({**counters, loop.counter: iteration})
+                if value * gain <= 0:
+                    periods = max(1, -(value // gain))
+                    end = min(end, first + periods * loop.period)
+    return end

@@ -1,0 +1,105 @@
+"""Where the operands of instructions lie, once the tiles have addresses."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from xdsl.ir import Block, SSAValue
+
+from nki_dialect.affine import ZERO, Expr
+from nki_dialect.analysis.access import Access, Footprint
+from nki_dialect.analysis.effects import Store
+from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.targets import Target
+from nki_dialect.types import TensorType, member_count, tensor_type
+from nki_interpreter.timing.nodes import Place
+from nki_interpreter.timing.run_time import RunTime
+
+_ONE_ROW = 2**63
+
+
+class Places:
+    """SBUF and PSUM are one store each, partition after partition. So is each tensor in HBM."""
+
+    def __init__(self, target: Target, run_time: RunTime, accesses: Iterable[Access]) -> None:
+        self._target, self._run_time = target, run_time
+        self._written = {access.root for access in accesses if Use.WRITE in access.use}
+        self._starts: dict[SSAValue, list[Expr]] = {}
+        self._strides: dict[Store, Counter[int]] = defaultdict(Counter)
+
+    def allocate(self, op: Allocation) -> None:
+        if not op.tile.space.on_chip:
+            return
+        if not (addresses := op.addresses()):
+            message = f"`{op.label}` has no address yet: call estimate() after lower()"
+            raise RuleError(message, Code.BAD_ARGUMENT).at_op(op)
+        pitch, run_time = self._target.capacity(op.tile.space), self._run_time
+        self._starts[op.results[0]] = [
+            run_time.pinned_down(run_time.resolved(partition * pitch + byte))
+            for partition, byte in addresses
+        ]
+
+    def of(self, op: Instruction, accesses: Iterable[Access]) -> list[Place]:
+        """Those on which `op` can depend, or other instructions on it."""
+        places = [
+            place
+            for access in accesses
+            if access.root in self._written or not isinstance(access.root.owner, Block)
+            for place in self._of_operand(op, access)
+        ]
+        for state, use in op.state().items():
+            # Accumulation state belongs to the elements of `dst`, whose place stands for it.
+            if state != PSUM_ACCUMULATION:
+                places.append(Place(state, Use.WRITE in use))
+        for place in places:
+            self._strides[place.store].update(stride for stride, _ in place.dimensions[1:][-1:])
+        return places
+
+    def pitches(self) -> dict[Store, int]:
+        return {
+            store: max(strides, key=strides.__getitem__, default=_ONE_ROW)
+            for store, strides in self._strides.items()
+        }
+
+    def _of_operand(self, op: Instruction, access: Access) -> Iterator[Place]:
+        writes = Use.WRITE in access.use
+        for known in self._cases(op, access):
+            if known.root not in self._starts:
+                footprint = known.footprint()
+                yield Place(known.root, writes, footprint.dimensions, footprint.start)
+                continue
+            view, starts = known.view, self._starts[known.root]
+            pitch = self._target.capacity(view.space)
+            row = Footprint.of_elements(known.offset, known.pattern[1:], view.dtype.itemsize)
+            dimensions = (*row.dimensions, (pitch, view.rows))
+            offset, slot = row.start + known.partition * pitch, known.member % len(starts)
+            if slot.value is not None:
+                yield Place(view.space, writes, dimensions, offset + starts[slot.value])
+            else:
+                slots = [start.constant for start in starts]
+                yield Place(view.space, writes, dimensions, offset, slots, slot)
+
+    def _cases(self, op: Instruction, access: Access) -> Sequence[Access]:
+        """The operand in counters. An index that is not known may be anything in its tensor."""
+        indices = access.member, access.partition, access.offset
+        if not any(index.terms for index in indices):
+            return [access]
+        member, partition, offset = map(self._run_time.resolved, indices)
+        access = replace(access, member=member, partition=partition, offset=offset)
+        is_known = self._run_time.is_known
+        if is_known(member) and is_known(partition) and is_known(offset):
+            return [access]
+        self._run_time.assume(op, f"`{access.field}` may be anywhere in its tensor; give `scalars`")
+        tile = tensor_type(access.root)
+        whole = replace(access, partition=ZERO, offset=ZERO, view=tile, strides=tile.strides)
+        if is_known(member):
+            return [whole]
+        if access.root in self._starts:
+            return [replace(whole, member=Expr(n)) for n in range(len(self._starts[access.root]))]
+        family = TensorType.of((member_count(access.root) * tile.size,), tile.dtype, tile.space)
+        return [replace(whole, member=ZERO, view=family, strides=family.strides)]

@@ -1,0 +1,136 @@
+"""From the IR to the nodes that are timed."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, Region, SSAValue
+
+from nki_dialect.affine import Expr
+from nki_dialect.analysis.access import accesses
+from nki_dialect.analysis.effects import new_variable
+from nki_dialect.diagnostics import RuleError
+from nki_dialect.ops import AccessPatternOp, ContinueOp, ForOp, IfOp, MemberOp, WhileOp
+from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
+from nki_dialect.ops.directives import NoReorderDirective
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.targets import target_of
+from nki_interpreter.timing import periods
+from nki_interpreter.timing.nodes import TICKS_PER_SECOND, Branch, Decision, Loop, Node, Plan, Step
+from nki_interpreter.timing.places import Places
+from nki_interpreter.timing.run_time import RunTime, RunTimeFacts
+
+
+def make_plan(function: FuncOp, facts: RunTimeFacts) -> Plan:
+    run_time = RunTime(facts)
+    try:
+        facts.check()
+        planner = _Planner(function, run_time)
+        body = planner.region(function.body, may_overtake=True)
+        run_time.check_all_used()
+    except RuleError as error:
+        raise error.at_op(function) from None
+    programs = sum(is_scope(op, ScopeKind.KERNEL) for op in function.body.ops)
+    if programs > 1:
+        run_time.assume(function, f"the {programs} programs of the grid take turns on one core")
+    return Plan(body, planner.steps, planner.places.pitches(), tuple(run_time.assumptions))
+
+
+@dataclass
+class _Contents:
+    """The expressions in a loop's body that decide how it repeats."""
+
+    indices: set[Expr] = field(default_factory=set)
+    tests: set[Expr] = field(default_factory=set)
+
+
+class _Planner:
+    def __init__(self, function: FuncOp, run_time: RunTime) -> None:
+        self.target, self.run_time = target_of(function), run_time
+        self.accesses = {
+            op: list(accesses(op)) for op in function.walk() if isinstance(op, Instruction)
+        }
+        self.places = Places(self.target, run_time, itertools.chain(*self.accesses.values()))
+        self.steps: list[Step] = []
+        self.contents = _Contents()
+
+    def region(self, region: Region, may_overtake: bool) -> list[Node]:
+        ops = (op for block in region.blocks for op in block.ops)
+        return [node for op in ops for node in self.nodes(op, may_overtake)]
+
+    def nodes(self, op: Operation, may_overtake: bool) -> Iterator[Node]:
+        match op:
+            case Instruction():
+                yield self.step(op, may_overtake)
+            case Allocation():
+                self.places.allocate(op)
+            case AccessPatternOp() | MemberOp():
+                self.run_time.derive(op)
+            case RegionOp():
+                yield from self.decision(op)
+                directed = any(isinstance(given, NoReorderDirective) for given in op.directives)
+                keeps_order = directed or is_scope(op, ScopeKind.NO_REORDER)
+                yield from self.control(op, may_overtake and not keeps_order)
+            case ContinueOp():
+                yield from self.decision(op)
+            case ReturnOp():
+                pass
+            case _:
+                self.run_time.compute(op)
+                self.run_time.derive(op)
+
+    def decision(self, op: Operation) -> list[Decision]:
+        sources = self.run_time.sources(op)
+        return [Decision(sources)] if sources else []
+
+    def step(self, op: Instruction, may_overtake: bool) -> Step:
+        cost, places = op.cost(self.target), self.places.of(op, self.accesses[op])
+        step = Step(
+            number=len(self.steps),
+            engine=op.runs_on(self.target),
+            busy=math.ceil(cost.busy * TICKS_PER_SECOND),
+            latency=round(cost.latency * TICKS_PER_SECOND),
+            places=places,
+            sources=self.run_time.sources(op),
+            may_overtake=may_overtake,
+        )
+        self.steps.append(step)
+        self.contents.indices.update(i for p in places for i in (p.offset, p.slot) if i.terms)
+        if op.results:
+            self.run_time.load(op, step.number)
+        return step
+
+    def control(self, op: RegionOp, may_overtake: bool) -> list[Node]:
+        run_time = self.run_time
+        match op:
+            case ForOp():
+                lower, upper = map(run_time.resolved, op.bounds())
+                trips = (upper - lower + op.step - 1) // op.step
+                trips = trips if run_time.is_known(trips) else run_time.trips(op)
+                run_time.count(op.index, lower, op.step)
+                return [self.loop(op.index, trips, op.body, may_overtake)]
+            case WhileOp():
+                return [self.loop(new_variable(), run_time.trips(op), op.body, may_overtake)]
+            case IfOp():
+                predicates = run_time.predicates(op, op.condition())
+                self.contents.tests.update(predicate.difference for predicate in predicates)
+                body, orelse = (self.region(region, may_overtake) for region in op.regions)
+                return [Branch(predicates, body, orelse)]
+        return self.region(op.regions[0], may_overtake)
+
+    def loop(self, counter: SSAValue, trips: Expr, region: Region, may_overtake: bool) -> Loop:
+        outer, inner, first = self.contents, _Contents(), len(self.steps)
+        self.contents = inner
+        body = self.region(region, may_overtake)
+        self.contents = outer
+        outer.indices |= inner.indices | inner.tests | periods.turning_points(inner.tests, counter)
+        outer.tests |= periods.outer_tests(inner.tests, counter, trips)
+        period = periods.period_of(inner.indices | inner.tests, counter)
+        # A test on an inner counter has come here as its values at the ends of that loop.
+        tests = [test for test in inner.tests if test.depends_on(counter)]
+        return Loop(counter, trips, body, slice(first, len(self.steps)), period, tests)

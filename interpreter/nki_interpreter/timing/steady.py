@@ -1,0 +1,97 @@
+"""Whether a loop has settled, and where its steps will be some periods later.
+
+How often a step runs is a polynomial in the number of periods, and is continued exactly. When it
+ends is continued in proportion to the instructions that run meanwhile. Each step has its own
+rate, since engines that do not wait for each other drift apart.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_TOLERANCE = 0.002
+"""By how much, of the time that they take, two stretches may differ and still count as alike."""
+_LONGEST_RHYTHM = 12
+"""In periods. Times may take longer to repeat than addresses do."""
+_HIGHEST_DEGREE = 4
+_LEAST_EFFORT = 128
+"""Steps and iterations to play first. A loop that is shorter than this is timed exactly."""
+_PATIENCE = 2048
+"""The effort after which the average rate serves, though no rhythm has shown."""
+_PATIENT_PERIODS = 8
+
+
+class Sample(NamedTuple):
+    """A loop's steps at the end of a period."""
+
+    counts: list[int]
+    ends: list[int]
+    effort: int
+
+
+class Trend(NamedTuple):
+    differences: list[list[int]]
+    """The backward differences of the counts, from the first on."""
+    delays: list[int]
+    instructions: int
+    """While so many instructions ran, the end of each step moved by its delay."""
+
+    @property
+    def is_linear(self) -> bool:
+        return len(self.differences) == 1
+
+    def counts_in(self, periods: int) -> list[int]:
+        """How often each step will run, by Newton's formula."""
+        weights = [math.comb(periods + k, k + 1) for k in range(len(self.differences))]
+        return [sum(map(operator.mul, weights, of)) for of in zip(*self.differences, strict=True)]
+
+    def delays_in(self, periods: int) -> list[int]:
+        instructions = sum(self.counts_in(periods))
+        return [delay * instructions // (self.instructions or 1) for delay in self.delays]
+
+
+def find_trend(samples: Sequence[Sample]) -> Trend | None:
+    effort = samples[-1].effort - samples[0].effort
+    if effort < _LEAST_EFFORT or (differences := _differences(samples)) is None:
+        return None
+    for rhythm in range(1, min(_LONGEST_RHYTHM, (len(samples) - 1) // 3) + 1):
+        marks = samples[-1 - 3 * rhythm :: rhythm]
+        *earlier, last = (_trend(differences, *pair) for pair in itertools.pairwise(marks))
+        if all(_alike(trend, last) for trend in earlier):
+            return last
+    if effort >= _PATIENCE and len(samples) >= _PATIENT_PERIODS:
+        return _trend(differences, samples[len(samples) // 3], samples[-1])
+    return None
+
+
+def _differences(samples: Sequence[Sample]) -> list[list[int]] | None:
+    """Those of the polynomial that the last counts follow, with two samples to confirm it."""
+    rows = [sample.counts for sample in samples[-_HIGHEST_DEGREE - 3 :]]
+    differences = []
+    while len(rows) > 3:
+        rows = [_minus(later, earlier) for earlier, later in itertools.pairwise(rows)]
+        differences.append(rows[-1])
+        if rows[-1] == rows[-2] == rows[-3]:
+            return differences
+    return None
+
+
+def _trend(differences: list[list[int]], earlier: Sample, later: Sample) -> Trend:
+    instructions = sum(later.counts) - sum(earlier.counts)
+    return Trend(differences, _minus(later.ends, earlier.ends), instructions)
+
+
+def _alike(first: Trend, second: Trend) -> bool:
+    slack = _TOLERANCE * max(second.delays, default=0) * first.instructions
+    return all(
+        abs(one * second.instructions - other * first.instructions) <= slack
+        for one, other in zip(first.delays, second.delays, strict=True)
+    )
+
+
+def _minus(later: list[int], earlier: list[int]) -> list[int]:
+    return list(map(operator.sub, later, earlier))
