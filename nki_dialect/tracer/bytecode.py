@@ -10,8 +10,14 @@ from types import CodeType
 from nki_dialect.diagnostics import Frame
 
 _PREFIXES = ("EXTENDED_ARG", "PRECALL", "NOP")
-_STORES = ("STORE_FAST", "STORE_DEREF")
-_LOADS = ("LOAD_FAST", "LOAD_DEREF")
+
+
+def _variables(instruction: dis.Instruction, verb: str) -> tuple[str, ...]:
+    """The local variables that it loads, or stores. Two instructions may be fused in one."""
+    if not instruction.opname.startswith((f"{verb}_FAST", f"{verb}_DEREF")):
+        return ()
+    names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+    return names[: instruction.opname.count(verb)]
 
 
 class Bytecode:
@@ -20,9 +26,10 @@ class Bytecode:
     def __init__(self, code: CodeType) -> None:
         self.file = code.co_filename
         self.first_line = code.co_firstlineno
-        self.instructions = [i for i in dis.get_instructions(code) if i.opname not in _PREFIXES]
+        self._everything = list(dis.get_instructions(code))
+        self.instructions = [i for i in self._everything if i.opname not in _PREFIXES]
         self.offsets = [instruction.offset for instruction in self.instructions]
-        self.calls = {i.offset for i in dis.get_instructions(code) if i.opname == "PRECALL"}
+        self.calls = {i.offset for i in self._everything if i.opname == "PRECALL"}
         self.loops = self._find_loops()
 
     @staticmethod
@@ -49,25 +56,31 @@ class Bytecode:
         return self.instructions[position].opname == "FOR_ITER"
 
     def stored_name(self, position: int) -> str | None:
-        """The variable that receives the instruction's result."""
-        return self._name(position + 1, _STORES)
+        """The variable that receives the instruction's result, or a view of it."""
+        above = 0  # how many values lie on the stack above the result
+        following = bisect.bisect(self._everything, self.offsets[position], key=lambda i: i.offset)
+        for instruction in self._everything[following:]:
+            if names := _variables(instruction, "STORE"):
+                if above < len(names):
+                    return names[above]
+                above -= len(names)
+            elif instruction.opname == "SWAP":
+                other = instruction.argval - 1
+                above = {0: other, other: 0}.get(above, above)
+            else:
+                above += dis.stack_effect(instruction.opcode, instruction.arg)
+            if above < 0 or instruction.opcode in dis.hasjrel:
+                break
+        return None
 
     def returns_result(self, position: int) -> bool:
         """Whether the function returns the instruction's result, at once or by its name."""
         name = self.stored_name(position)
         for later in range(position + 1, len(self.instructions)):
             if self.instructions[later].opname == "RETURN_VALUE":
-                return later == position + 1 or (
-                    bool(name) and self._name(later - 1, _LOADS) == name
-                )
+                loaded = _variables(self.instructions[later - 1], "LOAD")
+                return later == position + 1 or name in loaded[-1:]
         return False
-
-    def _name(self, position: int, opnames: tuple[str, ...]) -> str | None:
-        instruction = self.instructions[position]
-        if not instruction.opname.startswith(opnames):
-            return None
-        names = instruction.argval  # a pair, where two instructions are fused
-        return str(names[0] if isinstance(names, tuple) else names)
 
     def _find_loops(self) -> list[range]:
         def at(offset: int) -> int:

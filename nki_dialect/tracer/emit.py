@@ -127,12 +127,15 @@ class Emitter:
         assert axis is not None
         header = self._sites.of((*loop.id.callers, loop.id.header))
         self._move_to(block, header)
-        if len(pieces) > 1:
+        # A loop of one trip leaves no op, unless the passes need to know whose body this is.
+        is_directed = pieces is loop.pieces and (directives or loop.has_stages)
+        in_pieces = len(pieces) > 1 or (is_directed and isinstance(pieces[0], Iteration))
+        if in_pieces:
             block = self.insert(UnrolledOp.of(axis).direct(directives)).block
         for piece in pieces:
             self._move_to(block, header)
             if isinstance(piece, Iteration):
-                body = self.insert(ScopeOp.of(ScopeKind.ITERATION)).block if pieces[1:] else block
+                body = self.insert(ScopeOp.of(ScopeKind.ITERATION)).block if in_pieces else block
                 self.scope(piece.scope, numbers, body)
                 continue
             trips, *first = _take(numbers, len(piece.numbers))

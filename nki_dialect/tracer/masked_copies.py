@@ -36,9 +36,9 @@ def record_masked_copy(
         message = f"a copy is between tensors, found {src!r} to {dst!r}"
         raise error_here(message, kind=KernelTypeError)
     given = Mask.of(mask)
-    terms = list(given.terms)
+    terms: Terms = given.terms
     if given.truths or not terms:
-        terms += [(Ramp(gap), how) for gap, how in explain(given.truths, recorder)]
+        terms = [*terms, *((Ramp(gap), how) for gap, how in explain(given.truths, recorder))]
     dst, src, terms = _in_one_shape(dst, src, terms)
 
     overhanging = [view for view in (dst, src) if isinstance(view, OverhangingView)]

@@ -96,6 +96,11 @@ class Scope:
         self.items: list[Record | Loop | Region] = []
         self.next_name: int = (parent.next_name // self.NAMES + 1) * self.NAMES if parent else 0
 
+    def innermost_loop(self) -> Loop | None:
+        if isinstance(self.part_of, Loop):
+            return self.part_of
+        return self.parent.innermost_loop() if self.parent else None
+
     def new_name(self) -> int:
         self.next_name += 1
         return self.next_name
@@ -117,6 +122,7 @@ class Loop:
     kind: LoopKind
     may_be_a_nest: bool
     """Whether the iterations may really be those of several executions in a row."""
+    has_stages: bool = False
     iterations: list[Scope] = field(default_factory=list)
     families: list[Record] = field(default_factory=list)
     """What is declared ahead of the loop for the tiles that outlive their iteration."""

@@ -62,6 +62,10 @@ class NkiScalar:
 
     __array_ufunc__ = None  # so that a NumPy integer on the left defers to our operators
 
+    def __init__(self, *_: object) -> None:
+        message = "an NkiScalar cannot be made directly: load one with nisa.scalar_load"
+        raise error_here(message, kind=KernelTypeError)
+
     @property
     def dtype(self) -> DType:
         return self.storage.type.dtype

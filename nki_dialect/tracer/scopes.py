@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.arithmetic import compare, materialise
-from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.enums import Axis, Comparison
 from nki_dialect.ops import ContinueOp, ForOp, IfOp, ScopeOp, WhileOp
 from nki_dialect.ops.control import ScopeKind
@@ -39,6 +39,8 @@ def scope_template(
 def scope(kind: ScopeKind, *directives: Attribute) -> Iterator[None]:
     recorder = active()
     head = Record(scope_template(recorder, kind, directives), recorder.arrive())
+    if kind is ScopeKind.STAGES and (loop := recorder.nesting.scope.innermost_loop()):
+        loop.has_stages = True
     with recorder.region(head, Boundary.TILES if kind is ScopeKind.ALLOCATION else Boundary.NONE):
         recorder.open_scopes.append(kind)
         try:
@@ -167,6 +169,11 @@ def _as_index(builder: Builder, value: SSAValue) -> Expr:
     return Expr.of(builder.insert(arith.IndexCastOp(value, IndexType())).result)
 
 
+def _check_may_loop(recorder: Recorder) -> None:
+    if ScopeKind.NO_REORDER in recorder.open_scopes:
+        raise error_here("a no_reorder scope cannot hold a run-time loop", Code.ILLEGAL_SCOPE)
+
+
 class WhileContext:
     """What `while_scope` gives: the means to say whether the body runs again."""
 
@@ -187,6 +194,7 @@ class WhileContext:
 def repeating(site: Site) -> Iterator[WhileContext]:
     """A region that runs at least once. The recorder has arrived at `site`."""
     recorder, context = active(), WhileContext()
+    _check_may_loop(recorder)
     with recorder.region(Record(_WHILE, site), Boundary.ALL):
         yield context
         recorder.nesting.leave_loops()
@@ -205,8 +213,12 @@ def counting(
     scalars = [bound for bound in bounds if isinstance(bound, NkiScalar)]
     numbers = [bound for bound in bounds if not isinstance(bound, NkiScalar)]
     kinds = tuple(bound.dtype if isinstance(bound, NkiScalar) else None for bound in bounds)
+    _check_may_loop(recorder)
     for scalar in scalars:
         check_32_bits(scalar, "a loop's bound")
+    for number in numbers:
+        if not -(2**31) <= number < 2**31:
+            raise error_here(f"a loop's bound must fit 32 bits, found {number}")
 
     def build(builder: Builder, values: Sequence[SSAValue], constants: Sequence[Expr]) -> Block:
         run_time, static = iter(values), iter(constants)

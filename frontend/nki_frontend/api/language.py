@@ -25,8 +25,10 @@ from nki_dialect.enums import Space as MemoryRegion
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import operators as _operators
 from nki_frontend.api.directives import no_reorder
-from nki_frontend.api.grid import num_programs, program_id, program_ndim
+from nki_frontend.api.grid import num_programs, program_id, program_ndim, sync_program
+from nki_frontend.api.masks import arange, copy, load, mgrid, store
 from nki_frontend.api.memory import ds, is_hbm, is_on_chip, is_psum, is_sbuf, ndarray
+from nki_frontend.api.objects import NKIObject
 from nki_frontend.api.operators import *  # noqa: F403
 from nki_frontend.api.ranges import affine_range, dynamic_range, sequential_range, static_range
 from nki_frontend.api.runtime import fori_loop, if_else, while_loop
@@ -39,10 +41,13 @@ shared_hbm = MemoryRegion.SHARED_HBM
 
 __all__ = [
     "MemoryRegion",
+    "NKIObject",
     "NkiTensor",
     "affine_range",
+    "arange",
     "bfloat16",
     "bool_",
+    "copy",
     "ds",
     "dynamic_range",
     "float4_e2m1fn_x4",
@@ -65,6 +70,8 @@ __all__ = [
     "is_on_chip",
     "is_psum",
     "is_sbuf",
+    "load",
+    "mgrid",
     "ndarray",
     "no_reorder",
     "num_programs",
@@ -76,6 +83,8 @@ __all__ = [
     "sequential_range",
     "shared_hbm",
     "static_range",
+    "store",
+    "sync_program",
     "tfloat32",
     "tile_size",
     "uint8",

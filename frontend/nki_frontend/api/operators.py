@@ -10,7 +10,6 @@ arctan = Operator.arctan
 bitwise_and = Operator.bitwise_and
 bitwise_or = Operator.bitwise_or
 bitwise_xor = Operator.bitwise_xor
-copy = Operator.copy
 divide = Operator.divide
 equal = Operator.equal
 erf = Operator.erf
@@ -62,7 +61,6 @@ __all__ = [
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
-    "copy",
     "divide",
     "equal",
     "erf",

@@ -86,19 +86,13 @@ def fori_loop(
     """
     if not unroll:
         with counted_loop(active().arrive(), lower, upper, step, directives) as index:
-            _returns_nothing(body_fun(index))
+            body_fun(index)
         return
     if isinstance(lower, NkiScalar) or isinstance(upper, NkiScalar) or directives:
         raise error_here("fori_loop: `unroll=True` needs static bounds, and no directives")
     recorder = active()
     for value in static_range(lower, upper, positive_step(step)):
-        _returns_nothing(body_fun(as_scalar(recorder, recorder.arrive(0), value, dtypes.int32)))
-
-
-def _returns_nothing(result: object) -> None:
-    if result is not None:
-        message = f"the body must return None, found {result!r}: carry state in a tile"
-        raise error_here(message, kind=KernelTypeError)
+        body_fun(as_scalar(recorder, recorder.arrive(0), value, dtypes.int32))
 
 
 def while_loop(init: int | NkiScalar, body_fun: Callable[[NkiScalar], int | NkiScalar]) -> None:
@@ -129,11 +123,11 @@ def if_else(
     """Run one function or the other. A Python condition is settled while the kernel is traced."""
     if not isinstance(cond, NkiScalar):
         if chosen := then_fn if cond else else_fn:
-            _returns_nothing(chosen())
+            chosen()
         return
     site = active().arrive()
     with scopes.branch(site, [cond]):
-        _returns_nothing(then_fn())
+        then_fn()
     if else_fn is not None:
         with scopes.otherwise(site):
-            _returns_nothing(else_fn())
+            else_fn()
