@@ -6,7 +6,8 @@ from pathlib import Path
 
 __all__ = ["activate"]
 
-_VENDOR_PACKAGES = ("nki", "neuronxcc", "nkilib")
+# Not `nkilib`: the vendor's runs on our `nki`, and ours steps aside for it wherever it lies.
+_VENDOR_PACKAGES = ("nki", "neuronxcc")
 
 # The drop-in directory lies beside this package: under the first name once it is installed from
 # a wheel, under the second in a clone.
@@ -14,9 +15,10 @@ _DROPIN_NAMES = ("_nki_dialect_dropin", "dropin")
 
 
 def activate() -> None:
-    """Put this project's `nki`, `neuronxcc` and `nkilib` first on `sys.path`.
+    """Put this project's `nki` and `neuronxcc` first on `sys.path`.
 
-    Call it before anything imports those names. Calling it again is harmless.
+    Call it before anything imports those names. Calling it again is harmless. `import nkilib`
+    still gives the vendor's library where that is installed.
 
     Raises:
         RuntimeError: Another package of one of those names is already imported.
@@ -26,6 +28,12 @@ def activate() -> None:
         _refuse_foreign_import(name, dropin)
     sys.path[:] = [str(dropin), *(entry for entry in sys.path if entry != str(dropin))]
     importlib.invalidate_caches()
+
+
+def is_dropin_directory(directory: Path) -> bool:
+    """Whether it holds the vendor-named packages of this or another copy of the project."""
+    real = directory.resolve()
+    return real.name in _DROPIN_NAMES and (real.parent / "nki_frontend").is_dir()
 
 
 def _dropin_directory() -> Path:

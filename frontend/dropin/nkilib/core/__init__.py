@@ -1,0 +1,1 @@
+"""Of the vendor's core library, only the utilities are here."""

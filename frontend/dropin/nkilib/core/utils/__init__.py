@@ -1,0 +1,1 @@
+"""The vendor's name for `nki_frontend.nkilib`."""

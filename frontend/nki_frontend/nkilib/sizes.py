@@ -1,0 +1,37 @@
+"""The byte arithmetic that both allocators share."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from nki_dialect import dtypes
+from nki_dialect.tracer import arguments
+from nki_frontend.nkilib.checks import at_least
+from nki_frontend.nkilib.kernel_assert import failure
+from nki_frontend.nkilib.kernel_helpers import get_ceil_quotient
+
+_WITHOUT_A_SIZE = (dtypes.bool_, dtypes.float8_e8m0fnu, dtypes.int64, dtypes.tfloat32)
+_OTHER_SPELLINGS = {"float8e4": dtypes.float8_e4m3, "float8e5": dtypes.float8_e5m2}
+
+
+def sizeinbytes(dtype: object) -> int:
+    """The size of one element. An element of an `_x4` type holds four values."""
+    found = dtypes.find_dtype(dtype) or _OTHER_SPELLINGS.get(str(dtype))
+    if found is None or found in _WITHOUT_A_SIZE:
+        raise failure(f"the allocators do not support the dtype {dtype!r}")
+    return found.itemsize
+
+
+def align_to(value: int, alignment: int) -> int:
+    """The first multiple of `alignment` from `value` up."""
+    step = at_least(1, alignment, "an alignment")
+    return get_ceil_quotient(value, step) * step
+
+
+def num_elts(shape: Iterable[int]) -> int:
+    """The product of the sizes."""
+    return math.prod(shape)
+
+
+def bytes_per_partition(shape: Sequence[int], dtype: object) -> int:
+    """The first dimension costs nothing: each partition has bytes of its own."""
+    return num_elts(arguments.shape(shape)[1:]) * sizeinbytes(dtype)
