@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nki_dialect.tracer import arguments
-from nki_dialect.tracer.tensor import DynamicSlice
+from nki_dialect.tracer.keys import DynamicSlice
 from nki_frontend.api.memory import ds
 from nki_frontend.api.objects import NKIObject
 from nki_frontend.nkilib.checks import at_least
