@@ -27,7 +27,9 @@ class Code(StrEnum):
     OUT_OF_BOUNDS = "out-of-bounds"
     OVER_CAPACITY = "over-capacity"
     START_PARTITION = "start-partition"
+    CLOBBERED_TILE = "clobbered-tile"
     ILLEGAL_SCOPE = "illegal-scope"
+    ILLEGAL_SCHEDULE = "illegal-schedule"
     BAD_ARGUMENT = "bad-argument"
     INVALID_IR = "invalid-ir"
 
