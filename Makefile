@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint unit lit bench format setup
+.PHONY: demo test lint unit lit bench fuzz format setup
 
 demo: setup
 	$(BIN)/python examples/demo.py
@@ -26,6 +26,11 @@ lit: setup
 bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/launch.py
+
+# make fuzz SEEDS=0:10000
+SEEDS ?= 0:1000
+fuzz: setup
+	$(BIN)/python benchmarks/fuzz.py $(SEEDS) --shrink
 
 format: setup
 	$(BIN)/ruff check --fix-only .

@@ -93,6 +93,29 @@ def scatter(w: Writer) -> None:
     w.call("dma_copy", dst=f"{table}.ap({pattern}, vector_offset={rows})", src=src, oob_mode=_SKIP)
 
 
+def _mask(w: Writer) -> str:
+    rows, columns = w.name("p"), w.name("f")
+    w.line(f"{rows}, {columns} = nl.mgrid[0:{w.rows}, 0:{w.columns}]")
+    tests = (
+        f"{w.pick(rows, columns, f'{rows} - {columns}')} {w.pick('<', '>=', '!=')} {w.index(3)}"
+        for _ in range(w.pick(1, 1, 2))
+    )
+    return f"[{', '.join(tests)}]"
+
+
+@TRANSFERS.add(3, Feature.MASKS)
+def masked_copy(w: Writer) -> None:
+    if w.chance(0.3):
+        src = source(w)
+        w.call("dma_copy", dst=output(w, w.rows, w.columns, src.dtype), src=src, mask=_mask(w))
+    elif w.chance(0.5):
+        src = from_hbm(w, w.rows, w.columns)
+        w.call("dma_copy", dst=_background(w), src=src, mask=_mask(w))
+    else:
+        src = source(w)
+        w.call("tensor_copy", dst=_background(w), src=src, mask=_mask(w))
+
+
 @TRANSFERS.add(1, Feature.RUN_TIME_OFFSETS)
 def skipped_if_outside(w: Writer) -> None:
     top = f"{scalar(w).name} * {ROWS // 2}"

@@ -1,0 +1,120 @@
+"""Check that the compiler keeps the meaning of random kernels.
+
+  fuzz.py 0:500        check these seeds, and count what the passes did
+  fuzz.py 17 --shrink  print the smallest kernel that fails as seed 17 does
+  fuzz.py --file k.py  check a kernel that --shrink or --show printed
+
+The exit status is 1 if any check fails.
+"""
+
+import argparse
+import functools
+import multiprocessing
+import operator
+import os
+import sys
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+# The matrices are tiny, and the processes fill the cores. NumPy reads this when it is imported.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+from random_kernels import ALL_FEATURES, Feature, RandomKernel, random_kernel
+from random_kernels.checks import EVENTS, check
+from random_kernels.shrink import shrink
+
+SEEDS_LISTED = 10
+
+
+def case_of(args, seed):
+    if args.file:
+        return RandomKernel(seed, ALL_FEATURES, args.file.read_text())
+    features = args.only or ALL_FEATURES
+    return random_kernel(seed, features & ~args.without if args.without else features)
+
+
+def outcome_of(args, seed):
+    return check(case_of(args, seed))
+
+
+def outcomes(args):
+    work = functools.partial(outcome_of, args)
+    if args.jobs == 1 or len(args.seeds) == 1:
+        yield from map(work, args.seeds)
+        return
+    with multiprocessing.Pool(args.jobs) as pool:
+        yield from pool.imap(work, args.seeds, chunksize=8)
+
+
+def failure_of_kind(case, kind):
+    return next((failure for failure in check(case).failures if failure.kind == kind), None)
+
+
+def report(args, kind, seeds):
+    listed = " ".join(map(str, seeds[:SEEDS_LISTED]))
+    print(f"\nFAILED {kind}\n{len(seeds)} seeds: {listed}{' ...' * (len(seeds) > SEEDS_LISTED)}")
+    case = min((case_of(args, seed) for seed in seeds), key=lambda case: len(case.source))
+    if args.shrink:
+        case = shrink(case, lambda smaller: failure_of_kind(smaller, kind) is not None)
+        print(f"# seed {case.seed}, shrunk\n{case}")
+    else:
+        print(f"The shortest is seed {case.seed}; --shrink makes it shorter.")
+    failure = failure_of_kind(case, kind)
+    print(failure.detail if failure else "It did not fail a second time.", flush=True)
+
+
+def seed_range(text):
+    first, colon, end = text.partition(":")
+    seeds = range(int(first), int(end) if colon else int(first) + 1)
+    if not seeds or seeds.start < 0:
+        raise ValueError(text)
+    return seeds
+
+
+def feature_list(text):
+    names = text.upper().split(",")
+    if unknown := [name for name in names if name not in Feature.__members__]:
+        known = ", ".join(Feature.__members__).lower()
+        raise argparse.ArgumentTypeError(f"no feature {unknown[0].lower()}: expected {known}")
+    return functools.reduce(operator.or_, (Feature[name] for name in names))
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("seeds", nargs="?", type=seed_range, default="0", help="SEED, or FIRST:END without END")
+    add("-j", "--jobs", type=int, default=os.cpu_count(), help="processes (default: all cores)")
+    add("--shrink", action="store_true", help="print a minimal kernel for each kind of failure")
+    add("--show", action="store_true", help="print the kernels and check nothing")
+    add("--file", type=Path, help="check this kernel, on the inputs of the seeds")
+    add("--only", type=feature_list, metavar="FEATURES", help="draw from these: pins,stages")
+    add("--without", type=feature_list, metavar="FEATURES", help="never draw these")
+    return parser.parse_args()
+
+
+def main():
+    args = parse_arguments()
+    if args.show:
+        print(*(f"# seed {seed}\n{case_of(args, seed)}" for seed in args.seeds), sep="\n")
+        return 0
+    start, events, failing = time.perf_counter(), Counter(), defaultdict(list)
+    for outcome in outcomes(args):
+        events.update(outcome.events)
+        for failure in outcome.failures:
+            if not failing[failure.kind]:
+                print(f"seed {outcome.seed}: {failure.kind}", flush=True)
+            failing[failure.kind].append(outcome.seed)
+    failed = len(set().union(*failing.values()))
+    print(f"{len(args.seeds)} kernels in {time.perf_counter() - start:.0f} s, {failed} failed")
+    for event in EVENTS:
+        print(f"  {event:20}{events[event]:6} {events[event] / len(args.seeds):5.0%}")
+    for kind, seeds in failing.items():
+        report(args, kind, seeds)
+    return 1 if failing else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
