@@ -9,12 +9,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
+from dataclasses import replace
 from enum import StrEnum, auto
 from typing import NamedTuple
 
 from xdsl.ir import SSAValue
 
-from nki_dialect.affine import Atom, Division, Expr, Predicate
+from nki_dialect.affine import Division, Expr, Predicate
 from nki_dialect.analysis.access import Footprint
 from nki_dialect.analysis.effects import Effect, Store, new_variable
 from nki_dialect.analysis.ranges import Interval, Ranges
@@ -143,22 +144,20 @@ def may_meet(
     `index` and `step` are that loop's. `inner` holds the indices defined inside it, which the two
     accesses choose freely. They agree on all others.
     """
-    terms = _spread(first, second)
-    starts = [first.start, -second.start]
+    ranges = ranges.branched()
+
+    def anywhere_in(interval: Interval) -> Expr:
+        variable = new_variable()
+        ranges[variable] = interval
+        return Expr.of(variable)
+
+    later = {v: anywhere_in(ranges[v]) for v in second.start.variables() if v in inner}
     slope = first.start.slope(index)
     if slope is not None and slope == second.start.slope(index):
-        terms.append(Term(-slope * step, *distance))
-        starts = [start.substitute({index: Expr()}) for start in starts]
-
-    shared: dict[Atom, int] = {}
-    for start in starts:
-        for atom, coefficient in start.terms.items():
-            if any(v is index or v in inner for v in Expr.of(atom).variables()):
-                terms.append(Term(coefficient, *ranges.of_atom(atom)))
-            else:
-                shared[atom] = shared.get(atom, 0) + coefficient
-    terms += [Term(coefficient, *ranges.of_atom(atom)) for atom, coefficient in shared.items()]
-    return may_sum_to(terms, -sum(start.constant for start in starts))
+        later[index] = Expr.of(index) + anywhere_in(distance) * step
+    else:  # the index does not cancel, so its own range says more than the distance does
+        later[index] = anywhere_in(ranges[index])
+    return may_overlap(first, replace(second, start=second.start.substitute(later)), ranges)
 
 
 def may_sum_to(terms: Iterable[Term], total: int) -> bool:

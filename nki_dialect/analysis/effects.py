@@ -153,7 +153,7 @@ class _Scan:
 
     def computed(self, op: Operation | Block) -> Expr | None:
         """A scalar that is affine in its operands. An offset is taken not to overflow."""
-        if isinstance(op, Block):
+        if isinstance(op, Block | Instruction):
             return None
         operands = [self.resolved(Expr.of(operand)) for operand in op.operands]
         match op:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum, auto
 
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IntegerType
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_dialect.affine import Atom, Division, Expr, Predicate
@@ -27,6 +29,17 @@ def loop_of(variable: SSAValue) -> ForOp | None:
     return parent if isinstance(parent, ForOp) else None
 
 
+def _of_scalar(scalar: SSAValue) -> Interval:
+    """What a run-time integer's width allows."""
+    if isinstance(scalar.owner, arith.ExtUIOp):
+        low, high = _of_scalar(scalar.owner.input)
+        return 0, high - low
+    if not isinstance(scalar.type, IntegerType):
+        return UNBOUNDED
+    half = 1 << scalar.type.bitwidth - 1
+    return -half, half - 1
+
+
 class Ranges(dict[SSAValue, Interval]):
     """An interval for each index. Those that are not given follow from their definitions."""
 
@@ -38,6 +51,8 @@ class Ranges(dict[SSAValue, Interval]):
         elif isinstance(variable.owner, IndexOp):
             low, high = variable.owner.limits
             found = self.of(low)[0], self.of(high)[1]
+        elif isinstance(variable.owner, arith.IndexCastOp):
+            found = _of_scalar(variable.owner.input)
         self[variable] = found
         return found
 
@@ -71,9 +86,13 @@ class Ranges(dict[SSAValue, Interval]):
         low, high = self.of(limit.index)
         return limit.low <= low and high <= limit.high
 
+    def branched(self) -> Ranges:
+        """Ranges that start as these, and can be changed without changing these."""
+        return _Branch(self)
+
     def assuming(self, predicates: Sequence[Predicate]) -> Ranges | None:
         """Narrower ranges for where all the predicates hold, or None if that is surely nowhere."""
-        narrowed = Ranges(self)
+        narrowed = self.branched()
         for predicate in (*predicates, *reversed(predicates)):
             difference, comparison = predicate.difference, predicate.comparison
             if narrowed.decide(predicate) is False:
@@ -100,6 +119,16 @@ class Ranges(dict[SSAValue, Interval]):
                 else:
                     self[atom] = low, min(high, low + width)
         return slack >= 0
+
+
+class _Branch(Ranges):
+    """Spares a copy of ranges that may hold every index of a large kernel."""
+
+    def __init__(self, trunk: Ranges) -> None:
+        self._trunk = trunk
+
+    def __missing__(self, variable: SSAValue) -> Interval:
+        return self._trunk[variable]
 
 
 class Verdict(Enum):
