@@ -16,4 +16,5 @@ def kernel_assert(condition: object, error_text: str = "a kernel's assertion fai
 
 def failure(message: str, code: Code = Code.BAD_ARGUMENT) -> KernelError:
     """What `kernel_assert` raises."""
-    return error_here(f"{_TAG} {message}", code, KernelAssertionError)
+    # Left to itself, the code of an access out of bounds would make this an IndexError.
+    return KernelAssertionError(*error_here(f"{_TAG} {message}", code).findings)

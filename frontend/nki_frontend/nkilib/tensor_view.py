@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterable, Mapping, Sequence
 
-from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.diagnostics import Code, KernelTypeError, KernelValueError
 from nki_dialect.dtypes import DType
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.layout import layout_of
 from nki_dialect.tracer.recorder import is_dead
+from nki_dialect.tracer.reshaping import Names, rearrange
 from nki_dialect.tracer.scalars import NkiScalar
-from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.sites import error_here, locating
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_dialect.types import dense_strides, restride
 from nki_frontend.api.memory import is_hbm, is_on_chip
 from nki_frontend.api.objects import NKIObject
-from nki_frontend.nkilib import rearranging
 from nki_frontend.nkilib.checks import at_least, integers
 from nki_frontend.nkilib.kernel_assert import failure, kernel_assert
 from nki_frontend.nkilib.kernel_helpers import get_ceil_quotient
@@ -43,7 +43,7 @@ class TensorView(NKIObject):
 
     def __init__(self, base_tensor: NkiTensor | TensorView) -> None:
         if isinstance(base_tensor, TensorView):
-            vars(self).update(vars(base_tensor))
+            self.__dict__.update(base_tensor.__dict__)
             return
         if not isinstance(base_tensor, NkiTensor):
             message = f"TensorView: expected a tensor or a TensorView, found {base_tensor!r}"
@@ -193,22 +193,22 @@ class TensorView(NKIObject):
 
     def rearrange(
         self,
-        src_pattern: rearranging.Pattern,
-        dst_pattern: rearranging.Pattern,
+        src_pattern: Names,
+        dst_pattern: Names,
         fixed_sizes: Mapping[str, int] | None = None,
     ) -> TensorView:
         """Split, permute and merge by name, such as from `("p", ("h", "w"))` to `("p", "w", "h")`.
 
         `fixed_sizes` gives all factors but one of each dimension that is split.
         """
-        plan = rearranging.plan(self.shape, src_pattern, dst_pattern, fixed_sizes or {})
-        view = self
-        for dim in reversed(range(self.get_dim())):
-            view = view.reshape_dim(dim, plan.splits[dim])
-        view = view.permute(plan.order)
-        for dim, count in enumerate(plan.merges):
-            view = view.flatten_dims(dim, dim + count - 1)
-        return view
+        is_fixed = self.is_sbuf() or self.vector_offset is not None
+        try:
+            with locating("rearrange"):
+                layout = layout_of(self.shape, self.strides, self.dtype, self.base_tensor.buffer)
+            layout = rearrange(layout, is_fixed, src_pattern, dst_pattern, fixed_sizes or {})
+        except KernelValueError as error:
+            raise failure(error.findings[0].message) from None
+        return self._copy(layout.shape, layout.strides)
 
     def reinterpret_cast(self, new_dtype: object) -> TensorView:
         """The same bytes as another dtype. The last dimension scales with the element size."""
@@ -244,7 +244,7 @@ class TensorView(NKIObject):
     # What the operations share.
 
     def _copy(self, shape: Iterable[int], strides: Iterable[int]) -> TensorView:
-        view = copy.copy(self)
+        view = TensorView(self)
         view.shape, view.strides = tuple(shape), tuple(strides)
         if min(view.strides, default=0) < 0:
             raise failure(f"a TensorView cannot have a negative stride, found {view.strides}")
