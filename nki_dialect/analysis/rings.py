@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from nki_dialect.affine import Division, Expr
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.ops import AccessPatternOp, FamilyOp, ForOp, MemberOp, WhileOp
-from nki_dialect.ops.memory import Address, Allocation, AllocOp
+from nki_dialect.ops.memory import MAX_COPIES, Address, Allocation, AllocOp
 
 
 class Slots(NamedTuple):
@@ -19,6 +19,7 @@ class Slots(NamedTuple):
     """How many tiles may be held at once. Tile `i` is at address `i mod n` of the `n` listed."""
     addresses: Sequence[Address] = ()
     turned_by: Sequence[SSAValue] = ()
+    """The indices of the loops throughout which a ring that has no address yet keeps its slots."""
 
 
 def slots_of(op: Allocation) -> Slots | None:
@@ -37,17 +38,27 @@ def slots_of(op: Allocation) -> Slots | None:
     return Slots(len(addresses) + (not _takes_turns(op, len(addresses))), addresses)
 
 
+def sharers_of(allocations: Iterable[Allocation]) -> dict[Allocation, list[Allocation]]:
+    """For each tile that shares a ring, all the tiles of that ring, the widest first."""
+    rings: dict[object, list[Allocation]] = defaultdict(list)
+    for op in allocations:
+        if op.ring is not None and isinstance(op, AllocOp) and op.ring_id is not None:
+            rings[op.ring_id, op.copies, op.tile.space].append(op)
+    for ring in rings.values():
+        ring.sort(key=lambda op: -op.tile.row_bytes)
+    return {op: ring for ring in rings.values() for op in ring}
+
+
 def _slots_at(address: Sequence[Expr]) -> Slots | None:
     atoms = {atom for part in address for atom in part.terms}
     slot = atoms.pop() if len(atoms) == 1 else None
-    if not isinstance(slot, Division) or not slot.is_remainder or slot.divisor > 1 << 16:
+    if not isinstance(slot, Division) or not slot.is_remainder or slot.divisor > MAX_COPIES:
         return None
     partitions, starts = (
         [part.constant + part.terms.get(slot, 0) * n for n in range(slot.divisor)]
         for part in address
     )
-    addresses = list(zip(partitions, starts, strict=True))
-    return Slots(slot.divisor, addresses, list(slot.dividend.variables()))
+    return Slots(slot.divisor, list(zip(partitions, starts, strict=True)))
 
 
 def _takes_turns(family: FamilyOp, copies: int) -> bool:

@@ -51,7 +51,7 @@ SPILL_ATTRIBUTE = "nki.spill"
 RING_ID_ATTRIBUTE = "nki.ring_id"
 """Tiles with the same number take turns in one ring. No two of them may be live at once."""
 
-_MAX_COPIES = 1 << 16
+MAX_COPIES = 1 << 16
 
 
 class Placement(StrEnum):
@@ -116,7 +116,7 @@ def _parse_ring(parser: Parser) -> IntegerAttr | None:
 
 
 def _ring_of(copies: int) -> IntegerAttr:
-    require(1 <= copies <= _MAX_COPIES, f"a ring has 1 to {_MAX_COPIES} slots, found {copies}")
+    require(1 <= copies <= MAX_COPIES, f"a ring has 1 to {MAX_COPIES} slots, found {copies}")
     return IntegerAttr(copies, i64)
 
 
