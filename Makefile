@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint unit lit bench fuzz format setup
+.PHONY: demo test lint unit lit bench conformance fuzz format setup
 
 demo: setup
 	$(BIN)/python examples/demo.py
@@ -32,6 +32,10 @@ SEEDS ?= 0:1000
 fuzz: setup
 	$(BIN)/python benchmarks/fuzz.py $(SEEDS) --shrink
 
+# For example: make conformance SUITE=nki-library CHECKOUT=../nki-library OPTIONS="-n 2"
+conformance: $(VENV)/.installed-conformance
+	$(BIN)/python test/conformance/run.py $(SUITE) "$(CHECKOUT)" $(OPTIONS)
+
 format: setup
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
@@ -41,4 +45,8 @@ setup: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(VENV)/.installed-%: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --editable ".[dev,$*]"
 	touch $@

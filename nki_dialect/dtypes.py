@@ -104,15 +104,17 @@ _BY_SCALAR_TYPE: dict[type, DType] = {bool: bool_} | {
 
 
 def find_dtype(value: object) -> DType | None:
-    """The element type that a name, a NumPy dtype or a NumPy scalar type stands for."""
+    """The element type that a name, or a dtype of NumPy, JAX or torch, stands for."""
     if isinstance(value, DType):
         return value
     if isinstance(value, str):
         return _BY_NAME.get(value)
     if isinstance(value, type):
-        return _BY_SCALAR_TYPE.get(value)
+        return _BY_SCALAR_TYPE.get(value) or find_dtype(vars(value).get("dtype"))
     if isinstance(value, np.dtype):
         return _BY_STORAGE.get(value if value.isnative else value.newbyteorder("="))
+    if (type(value).__module__, type(value).__name__) == ("torch", "dtype"):
+        return _BY_NAME.get(str(value).removeprefix("torch."))
     return None
 
 

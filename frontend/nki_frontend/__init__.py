@@ -3,7 +3,9 @@
 from nki_dialect import Finding, KernelError, Note
 from nki_dialect.analysis.usage import MemoryUse
 from nki_frontend.activation import activate
-from nki_frontend.api import compiler, isa, language
+from nki_frontend.api import compiler, isa, language, typing
+from nki_frontend.api import dtypes as dtype
+from nki_frontend.api import host_tensors as tensor
 from nki_frontend.kernel import Kernel, jit, simulate
 from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec
@@ -20,8 +22,11 @@ __all__ = [
     "TensorSpec",
     "activate",
     "compiler",
+    "dtype",
     "isa",
     "jit",
     "language",
     "simulate",
+    "tensor",
+    "typing",
 ]

@@ -2,19 +2,36 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-import inspect
 import operator
+import os
 from collections.abc import Callable
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.targets import find_target
 from nki_dialect.tracer.recorder import ACTIVE
 from nki_dialect.tracer.sites import error_here, locating
 from nki_frontend.cache import cached
+from nki_frontend.contracts.contract import Contract
 from nki_frontend.launch import Launch, Options
 from nki_frontend.program import Program
+
+PRECISION_VARIABLE = "NKI_PRECISE_FP"
+
+
+class JitOptions(TypedDict, total=False):
+    platform_target: str | None
+    """The chip. It outranks NEURON_PLATFORM_TARGET_OVERRIDE."""
+    trace_time_unroll_builtin_range: bool
+    """Unroll the loops that no NKI range function drives."""
+
+    # These steer the vendor's device compiler, and change nothing that a kernel computes.
+    mode: str
+    debug_kernel: bool
+    show_compiler_tb: bool
+    experimental_flags: str
 
 
 class Kernel:
@@ -30,7 +47,7 @@ class Kernel:
         self.__name__ = "kernel"
         functools.update_wrapper(self, function)
         self._options = options
-        self._signature = inspect.signature(function)
+        self._contract = Contract(function)
 
     def __repr__(self) -> str:
         return f"<Kernel {self.__name__}{list(self._options.grid) or ''}>"
@@ -50,46 +67,38 @@ class Kernel:
         if self._options.grid:
             message = f"{self.__name__} is called from a kernel, so it cannot have a launch grid"
             raise error_here(message, Code.ILLEGAL_SCOPE)
-        return self.__wrapped__(*args, **kwargs)
+        return self._contract.call(args, kwargs)
 
     def trace(self, /, *args: object, **kwargs: object) -> Program:
         """Run the Python. A tensor may be an array, or anything with a shape and a dtype."""
         return self._launch(args, kwargs).trace()
 
     def _launch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Launch:
-        return Launch(self.__wrapped__, self._signature, self._options, args, kwargs)
+        return Launch(self._contract, self._options, args, kwargs)
 
     def _with(self, **changes: Any) -> Kernel:
-        return Kernel(self.__wrapped__, self._options._replace(**changes))
+        twin = copy.copy(self)
+        twin._options = self._options._replace(**changes)
+        return twin
 
 
 @overload
-def jit(
-    fn: Callable[..., Any],
-    *,
-    platform_target: str | None = None,
-    trace_time_unroll_builtin_range: bool = False,
-) -> Kernel: ...
+def jit(fn: Callable[..., Any], **options: Unpack[JitOptions]) -> Kernel: ...
 @overload
+def jit(**options: Unpack[JitOptions]) -> Callable[[Callable[..., Any]], Kernel]: ...
 def jit(
-    *, platform_target: str | None = None, trace_time_unroll_builtin_range: bool = False
-) -> Callable[[Callable[..., Any]], Kernel]: ...
-def jit(
-    fn: Callable[..., Any] | None = None,
-    *,
-    platform_target: str | None = None,
-    trace_time_unroll_builtin_range: bool = False,
+    fn: Callable[..., Any] | None = None, **options: Unpack[JitOptions]
 ) -> Kernel | Callable[[Callable[..., Any]], Kernel]:
-    """Make a kernel of a function.
-
-    `platform_target` names the chip, and outranks NEURON_PLATFORM_TARGET_OVERRIDE.
-    `trace_time_unroll_builtin_range` unrolls the loops that no NKI range function drives.
-    """
+    """Make a kernel of a function."""
+    if unknown := sorted(options.keys() - JitOptions.__optional_keys__):
+        expected = ", ".join(JitOptions.__annotations__)
+        message = f"jit: `{unknown[0]}` is not supported: expected one of {expected}"
+        raise error_here(message, Code.BAD_ARGUMENT, KernelTypeError)
     changes: dict[str, object] = {}
-    if platform_target is not None:
+    if (target := options.get("platform_target")) is not None:
         with locating("jit"):
-            changes["target"] = find_target(platform_target).name
-    if trace_time_unroll_builtin_range:
+            changes["target"] = find_target(target).name
+    if options.get("trace_time_unroll_builtin_range"):
         changes["unroll_plain_loops"] = True
 
     def decorate(function: Callable[..., Any]) -> Kernel:
@@ -99,10 +108,16 @@ def jit(
     return decorate if fn is None else decorate(fn)
 
 
+def _prepared(launch: Launch) -> Program:
+    if os.environ.get(PRECISION_VARIABLE) == "0":
+        return launch.trace()._in_full_precision()
+    return cached(launch.key, lambda: launch.trace().lower())
+
+
 def simulate(
     kernel: Callable[..., Any], *, platform_target: str | None = None, reference: bool = False
 ) -> Callable[..., Any]:
-    """A function that traces, lowers and runs `kernel` on NumPy arrays.
+    """A function that traces, lowers and runs `kernel` on arrays or torch tensors.
 
     A launch reuses an earlier one's program only if everything that tracing reads is unchanged.
     """
@@ -110,8 +125,6 @@ def simulate(
 
     def run(*args: object, **kwargs: object) -> Any:
         launch = jitted._launch(args, kwargs)
-        arrays = launch.arrays()
-        program = cached(launch.key, lambda: launch.trace().lower())
-        return program.run(*arrays, reference=reference)
+        return _prepared(launch).run(*launch.tensors(), reference=reference)
 
     return functools.update_wrapper(run, jitted, updated=())

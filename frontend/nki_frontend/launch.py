@@ -9,18 +9,18 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from nki_dialect.diagnostics import Code, Frame, KernelTypeError, RuleError
+from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
 from nki_dialect.targets import choose_target
 from nki_dialect.text import new_module
 from nki_dialect.tracer.function import FunctionTrace
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.tensor import NkiTensor
-from nki_dialect.types import TensorType
+from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.pausing import collector_paused
 from nki_frontend.program import Program
-from nki_frontend.tensors import as_array, is_tensor, type_of
+from nki_frontend.tensors import check_has_data, is_tensor, type_of
 from nki_frontend.trees import map_leaves
 from nki_interpreter.memory import Array
 
@@ -34,22 +34,25 @@ class Options(NamedTuple):
 class Launch:
     def __init__(
         self,
-        function: Callable[..., Any],
-        signature: inspect.Signature,
+        contract: Contract,
         options: Options,
         args: Sequence[object],
         kwargs: dict[str, object],
     ) -> None:
-        self._function, self._options = function, options
+        self._contract, self._options = contract, options
+        self._is_repeatable = True
         self._tensors: list[tuple[str, object]] = []
         with self._at_definition():
             self._target = choose_target(options.target)
             try:
-                self._call = signature.bind(*args, **kwargs)
+                self._call = contract.signature.bind(*args, **kwargs)
             except TypeError as error:
                 raise RuleError(str(error), Code.BAD_ARGUMENT, KernelTypeError) from None
             self._others = self._with_tensors(lambda *tensor: self._tensors.append(tensor))
-            self._types: list[TensorType] = [type_of(*tensor) for tensor in self._tensors]
+            self._types = [
+                contract.placed(name, type_of(name, tensor)) for name, tensor in self._tensors
+            ]
+            self._constraints = tuple(contract.constraints.items())
 
     def _with_tensors(self, replace: Callable[[str, object], object]) -> dict[str, Any]:
         def leaf(name: str, value: object) -> object:
@@ -57,44 +60,37 @@ class Launch:
 
         return {name: map_leaves(value, leaf, name) for name, value in self._call.arguments.items()}
 
-    @property
-    def _name(self) -> str:
-        return getattr(self._function, "__name__", "kernel")
-
-    @property
-    def _definition(self) -> Frame:
-        function = inspect.unwrap(self._function)
-        while isinstance(function, functools.partial):
-            function = inspect.unwrap(function.func)
-        code = getattr(function, "__code__", None)
-        return Frame(code.co_filename, code.co_firstlineno) if code else Frame("<unknown>", 0)
-
     @contextmanager
     def _at_definition(self) -> Iterator[None]:
         try:
             yield
         except RuleError as error:
-            raise error.about(self._name).at([self._definition]) from None
+            raise error.about(self._contract.name).at([self._contract.definition]) from None
 
-    def arrays(self) -> list[Array]:
+    def tensors(self) -> list[object]:
+        """The tensor arguments, each of which must hold data."""
         with self._at_definition():
-            return [as_array(*tensor) for tensor in self._tensors]
+            for name, tensor in self._tensors:
+                check_has_data(name, tensor)
+        return [tensor for _, tensor in self._tensors]
 
     def key(self) -> Hashable | None:
         """All that the trace depends on, or None if that cannot be told."""
-        python = fingerprint(self._function, self._others)
+        python = fingerprint(self._contract.function, self._others) if self._is_repeatable else None
         names = tuple(name for name, _ in self._tensors)
-        rest = self._target.name, self._options, names, tuple(self._types)
+        rest = self._target.name, self._options, names, tuple(self._types), self._constraints
         return None if python is None else (python, rest)
 
     def trace(self) -> Program:
         _, grid, unroll = self._options
         recorder = Recorder(self._target, grid, unroll_plain_loops=unroll)
-        trace = FunctionTrace(recorder, self._name, self._definition)
+        trace = FunctionTrace(recorder, self._contract.name, self._contract.definition)
         inputs = [
             trace.argument(name, kind)
             for (name, _), kind in zip(self._tensors, self._types, strict=True)
         ]
+        with self._at_definition():
+            trace.modify(self._contract.check(self._arguments(inputs)))
         with collector_paused():
             outcomes = [
                 trace.run(program, self._bound_to(inputs))
@@ -102,15 +98,19 @@ class Launch:
             ]
             with self._at_definition():
                 results = _returned_tensors(outcomes)
+                self._contract.check_result(outcomes[0])
             module = new_module(trace.finish(results), self._target)
+        self._is_repeatable = recorder not in UNREPEATABLE
         skeleton = map_leaves(outcomes[0], _hole_for_tensor)
         return Program._unverified(module, functools.partial(_filled, skeleton))
 
-    def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
+    def _arguments(self, inputs: Sequence[NkiTensor]) -> dict[str, Any]:
         remaining = iter(inputs)
-        arguments = self._with_tensors(lambda *_: next(remaining))
-        call = inspect.BoundArguments(self._call.signature, arguments)
-        return functools.partial(self._function, *call.args, **call.kwargs)
+        return self._with_tensors(lambda *_: next(remaining))
+
+    def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
+        call = inspect.BoundArguments(self._call.signature, self._arguments(inputs))
+        return functools.partial(self._contract.function, *call.args, **call.kwargs)
 
 
 def _returned_tensors(outcomes: Sequence[object]) -> list[NkiTensor]:

@@ -19,9 +19,11 @@ from nki_dialect.files import replacing
 from nki_dialect.targets import target_of
 from nki_dialect.text import located_parse_error, parse_module, print_module
 from nki_dialect.verification import kernels, verify
+from nki_frontend.frameworks import is_torch, to_torch
 from nki_frontend.pausing import collector_paused
 from nki_frontend.tensors import as_array
 from nki_interpreter.executable import Executable
+from nki_interpreter.full_precision import FullPrecision
 from nki_interpreter.memory import Array
 from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 from nki_lowering.pipeline import parse_pipeline
@@ -97,7 +99,10 @@ class Program:
             arrays = [as_array(position, tensor) for position, tensor in enumerate(tensors)]
         except RuleError as error:
             raise error.at_op(self._function()) from None
-        return self._packaging(self._executable.run(arrays, reference=reference))
+        results = self._executable.run(arrays, reference=reference)
+        if any(map(is_torch, tensors)):
+            results = list(map(to_torch, results))
+        return self._packaging(results)
 
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""
@@ -122,6 +127,11 @@ class Program:
     @cached_property
     def _executable(self) -> Executable:
         return Executable(self._function())
+
+    def _in_full_precision(self) -> Program:
+        program = Program._unverified(self._module, self._packaging)
+        program._executable = FullPrecision(self._function())
+        return program
 
     def _function(self) -> FuncOp:
         functions = kernels(self._module)

@@ -13,6 +13,7 @@ from nki_dialect.dtypes import ALL_DTYPES, find_dtype
 from nki_dialect.enums import Space
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.types import TensorType
+from nki_frontend.frameworks import from_torch, is_torch
 from nki_interpreter.memory import Array
 
 
@@ -45,8 +46,12 @@ def type_of(name: str, tensor: Any) -> TensorType:
     return TensorType.of(shape, dtype, Space.SHARED_HBM)
 
 
-def as_array(name: object, tensor: object) -> Array:
+def check_has_data(name: object, tensor: object) -> None:
     if not hasattr(tensor, "__array__"):
         message = f"argument `{name}` must be an array for the kernel to run, found {tensor!r}"
         raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError)
-    return np.asarray(tensor)
+
+
+def as_array(name: object, tensor: object) -> Array:
+    check_has_data(name, tensor)
+    return from_torch(name, tensor) if is_torch(tensor) else np.asarray(tensor)

@@ -146,7 +146,7 @@ def test_activate_again_changes_nothing(beside_vendor):
     assert output == "True 1"
 
 
-@pytest.mark.parametrize("name", ["nki", "neuronxcc", "nkilib"])
+@pytest.mark.parametrize("name", ["nki", "neuronxcc"])
 def test_activate_says_why_it_is_too_late(beside_vendor, name):
     message, path_is_unchanged = beside_vendor.output(f"""
         import sys, nki_frontend, {name}

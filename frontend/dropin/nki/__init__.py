@@ -3,6 +3,6 @@
 import nki_frontend
 from nki_frontend import *  # noqa: F403
 
-from . import compiler, isa, language  # noqa: F401
+from . import compiler, isa, language, typing  # noqa: F401
 
 __all__ = nki_frontend.__all__

@@ -5,3 +5,4 @@ import sys
 from nki_frontend.api import isa
 
 sys.modules[__name__] = isa
+sys.modules[f"{__name__}.constants"] = isa.constants

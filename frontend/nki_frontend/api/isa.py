@@ -1,11 +1,16 @@
 """`nki.isa`: the instructions, and the constants that they take."""
 
-from enum import IntEnum
-
-from nki_dialect import enums
 from nki_dialect.diagnostics import KernelError
-from nki_dialect.targets import TRN1, TRN2, TRN3
 from nki_dialect.tracer.scalars import NkiScalar
+from nki_frontend.api import constants
+from nki_frontend.api.constants import (
+    dge_mode,
+    engine,
+    matmul_perf_mode,
+    nc_version,
+    oob_mode,
+    reduce_cmd,
+)
 from nki_frontend.api.instructions import (
     activation,
     activation_reduce,
@@ -27,23 +32,11 @@ from nki_frontend.api.tile_size import current_target
 
 NkiValidationError = KernelError
 
-engine = enums.Engine
-reduce_cmd = enums.ReduceCommand
-dge_mode = enums.DescriptorMode
-oob_mode = enums.OutOfBoundsMode
-matmul_perf_mode = enums.MatmulMode
-
 tensor_engine = engine.tensor
 vector_engine = engine.vector
 scalar_engine = engine.scalar
 gpsimd_engine = engine.gpsimd
 unknown_engine = engine.unknown
-
-
-class nc_version(IntEnum):
-    gen2 = TRN1.generation
-    gen3 = TRN2.generation
-    gen4 = TRN3.generation
 
 
 def get_nc_version() -> nc_version:
@@ -57,6 +50,7 @@ __all__ = [
     "activation",
     "activation_reduce",
     "affine_select",
+    "constants",
     "dge_mode",
     "dma_copy",
     "engine",

@@ -1,0 +1,1 @@
+"""The parts of the vendor's compiler package that kernels and their tests import."""

@@ -1,0 +1,151 @@
+"""A pytest plugin that supplies what the library's published harness lacks."""
+
+import importlib
+import os
+import sys
+import types
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import nki_frontend
+
+# For remote hosts, metrics and plots, none of which a simulation uses.
+_UNUSED_MODULES = [
+    "aws_embedded_metrics.logger.metrics_context",
+    "aws_embedded_metrics.serializers.log_serializer",
+    "boto3",
+    "botocore.credentials",
+    "botocore.exceptions",
+    "fabric2",
+    "paramiko",
+    "plotext",
+]
+_UNPUBLISHED_MODULES = ["perf_analysis_private", "scripts", "scripts.remote_lock_scripts"]
+
+# The harness was written for a simulator that is not public. Its modules are ours.
+_SIMULATOR_MODULES = {
+    "": "nki",
+    ".builtin": "nki.language",
+    ".compiler": "nki.compiler",
+    ".isa": "nki.isa",
+    ".isa.constants": "nki.isa.constants",
+    ".language": "nki.language",
+    ".language.dtypes": "nki.dtype",
+    ".tensor": "nki.tensor",
+    ".typing": "nki.typing",
+}
+
+
+class _Placeholder(types.ModuleType):
+    """A module with a class of any name. Each can be caught, and none does anything."""
+
+    __path__ = ()
+
+    def __getattr__(self, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return type(name, (Exception,), {})
+
+
+class _CpuSimulate:
+    def __init__(self, kernel):
+        self.kernel = nki_frontend.jit(kernel, platform_target=os.environ["NKI_NC_VERSION"])
+
+    def __getitem__(self, cores):
+        return nki_frontend.simulate(self.kernel[cores])
+
+
+class _ParserFrontend:
+    """For the cases that are only to be traced."""
+
+    def compile(self, kernel, inputs, target, lnc, **artifacts):
+        nki_frontend.jit(kernel, platform_target=target)[lnc].trace(**inputs)
+
+
+def _install_stand_ins():
+    nki_frontend.activate()
+    for name in _UNUSED_MODULES:
+        parts = name.split(".")
+        for depth in range(1, len(parts) + 1):
+            sys.modules[".".join(parts[:depth])] = _Placeholder(name)
+    for name in _UNPUBLISHED_MODULES:
+        sys.modules[f"test.utils.{name}"] = _Placeholder(name)
+
+    simulator = sys.modules["nki_cpu_simulator"] = _Placeholder("nki_cpu_simulator")
+    for suffix, ours in _SIMULATOR_MODULES.items():
+        module = sys.modules[f"nki_cpu_simulator.nki{suffix}"] = importlib.import_module(ours)
+        parent, _, attribute = f"nki_cpu_simulator.nki{suffix}".rpartition(".")
+        setattr(sys.modules[parent], attribute, module)
+    simulator.nki.cpu_simulate = _CpuSimulate
+
+    frontend = sys.modules["nki.compiler.frontend"] = types.ModuleType("nki.compiler.frontend")
+    frontend.NKIFrontend = frontend.ParserFrontend = _ParserFrontend
+
+
+_install_stand_ins()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--except-cases", type=Path, help="a file that lists cases to leave out")
+
+
+def pytest_configure(config):
+    from test.utils.test_orchestrator import Orchestrator
+
+    Orchestrator._compiled_kernel = None  # it is read in a simulation, but never set
+    Orchestrator._run_simulator_inference = _with_ranks(Orchestrator._run_simulator_inference)
+
+
+def pytest_collection_modifyitems(config, items):
+    if listing := config.getoption("except_cases"):
+        excluded = set(listing.read_text().splitlines())
+        items[:] = [item for item in items if item.nodeid not in excluded]
+
+
+@pytest.fixture(autouse=True)
+def _seeded(request):
+    """Many cases draw their inputs without a seed."""
+    import torch
+
+    seed = zlib.crc32(request.node.name.encode())
+    np.random.seed(seed)  # noqa: NPY002
+    torch.manual_seed(seed)
+
+
+def _with_ranks(run_one_rank):
+    """The harness can give ranks their own inputs only on hardware."""
+
+    def run(orchestrator, case):
+        from test.utils.common_dataclasses import INF_ARTIFACT_DIR_NAME, normalize_golden_output
+
+        ranks, chip = case.inference_args.collective_ranks, case.compiler_input
+        if ranks <= 1 and isinstance(case.kernel_input, dict | None):
+            return run_one_rank(orchestrator, case)
+        kernel = nki_frontend.jit(
+            case.kernel_func, platform_target=chip.platform_target.get_nc_gen()
+        )
+        results = nki_frontend.multi_rank_simulate(
+            kernel[chip.logical_nc_config],
+            world_size=ranks,
+            per_rank_inputs=[((), _inputs_of(case, rank)) for rank in range(ranks)],
+        )
+        root = Path(orchestrator.get_test_artifact_output_path(), INF_ARTIFACT_DIR_NAME)
+        for rank, result in enumerate(results):
+            folder = root / f"output_worker_{rank}" if ranks > 1 else root
+            folder.mkdir(parents=True, exist_ok=True)
+            goldens = normalize_golden_output(case.validation_args.golden_output, rank)
+            outputs = result if isinstance(result, list | tuple) else [result]
+            for (name, golden), output in zip(goldens.items(), outputs, strict=True):
+                np.asarray(output, golden.dtype).tofile(folder / f"{name}.bin")
+        return str(root)
+
+    return run
+
+
+def _inputs_of(case, rank):
+    given = case.kernel_input
+    inputs = given if isinstance(given, dict) else given.for_rank(rank)
+    return {name.removesuffix(".must_alias_input"): value for name, value in inputs.items()}
