@@ -14,9 +14,9 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from nki_lowering.allocate import AllocatePass
+from nki_lowering.multi_buffer import MultiBufferPass
 from nki_lowering.predicates import LowerPredicatesPass
-
-DEFAULT_PIPELINE: tuple[ModulePass, ...] = (LowerPredicatesPass(), AllocatePass())
+from nki_lowering.software_pipeline import PipelinePass
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,19 @@ class LowerPass(ModulePass):
 
     name = "nki-lower"
 
+    rotate: bool = True
+    """Whether tiles without a `multi_buffer` directive get copies where there is room."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in DEFAULT_PIPELINE:
+        steps = (
+            # It reads the predicates while they are affine, and adds guards of its own.
+            PipelinePass(),
+            # Its masks are tiles, which rotation has to leave room for.
+            LowerPredicatesPass(),
+            MultiBufferPass(automatic=self.rotate),
+            AllocatePass(),
+        )
+        for step in steps:
             step.apply(ctx, op)
 
 
