@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
-from nki_dialect.analysis.access import Access, accesses
+from nki_dialect.affine import Expr
+from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.analysis.liveness import lifetimes
-from nki_dialect.analysis.ranges import Ranges, find_breach
+from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
 from nki_dialect.diagnostics import Code, RuleError
-from nki_dialect.enums import HBM
+from nki_dialect.enums import HBM, Space
 from nki_dialect.ops.instruction import Instruction
-from nki_dialect.ops.memory import Address, Allocation, check_address
+from nki_dialect.ops.memory import Allocation, check_address
 from nki_dialect.ops.rules import require
-from nki_dialect.targets import target_of
+from nki_dialect.targets import TARGET_ATTRIBUTE, Target, target_of
 from nki_dialect.text import VERSION_ATTRIBUTE, check_version
 from nki_dialect.types import FamilyType, TensorType
 
@@ -28,23 +31,29 @@ def verify(module: ModuleOp) -> None:
     Beside each op's own rules, this checks what no op can see alone: that values are defined
     before they are used, that accesses stay in bounds, and that addresses are legal.
     """
-    _located(module, _verify_header)
-    _verify_op(module, set())
+    with _located(module):
+        _verify_header(module)
+    _verify_definitions(module, set())
+    for op in module.walk():
+        with _located(op):
+            _verify_alone(op)
     ranges = Ranges()
     for op in module.walk():
         if isinstance(op, Instruction | ReturnOp):
-            _located(op, lambda op: _verify_bounds(op, ranges))
+            with _located(op):
+                _verify_bounds(op, ranges)
     for function in kernels(module):
-        _verify_addresses(function)
+        _verify_addresses(function, ranges)
 
 
 def kernels(module: ModuleOp) -> list[FuncOp]:
     return [op for op in module.walk() if isinstance(op, FuncOp) and op.body.blocks]
 
 
-def _located(op: Operation, check: Callable[[Operation], None]) -> None:
+@contextmanager
+def _located(op: Operation) -> Iterator[None]:
     try:
-        check(op)
+        yield
     except VerifyException as error:
         rule = error if isinstance(error, RuleError) else RuleError(str(error), Code.INVALID_IR)
         raise rule.about(op.name).at_op(op) from None
@@ -58,14 +67,16 @@ def _verify_header(module: Operation) -> None:
         check_version(version.value.data)
 
 
-def _verify_op(op: Operation, visible: set[SSAValue]) -> None:
-    _located(op, lambda op: _verify_alone(op, visible))
+def _verify_definitions(op: Operation, visible: set[SSAValue]) -> None:
+    if not visible.issuperset(op.operands):
+        with _located(op):
+            raise VerifyException("an operand is used before its definition")
     for region in op.regions:
         for block in region.blocks:
-            inside = set() if isinstance(op, FuncOp) else visible
+            inside = set() if op.has_trait(IsolatedFromAbove) else visible
             inside.update(block.args)
             for child in block.ops:
-                _verify_op(child, inside)
+                _verify_definitions(child, inside)
                 inside.update(child.results)
             inside.difference_update(_defined_in(block))
 
@@ -74,13 +85,15 @@ def _defined_in(block: Block) -> list[SSAValue]:
     return [*block.args, *(result for op in block.ops for result in op.results)]
 
 
-def _verify_alone(op: Operation, visible: set[SSAValue]) -> None:
-    if not visible.issuperset(op.operands):
-        raise VerifyException("an operand is used before its definition")
+def _verify_alone(op: Operation) -> None:
     if op.dialect_name() == "nki":
         _verify_in_function(op)
     elif any(isinstance(kind, TensorType | FamilyType) for kind in op.result_types):
         raise VerifyException("only the nki dialect makes tensors")
+    if op.parent is not None:
+        for name in (TARGET_ATTRIBUTE, VERSION_ATTRIBUTE):
+            if name in op.attributes:
+                raise VerifyException(f"{name} belongs on the outermost module")
     op.verify(verify_nested_ops=False)
     if isinstance(op, FuncOp) and op.body.blocks:
         _verify_kernel(op)
@@ -110,21 +123,38 @@ def _verify_bounds(op: Operation, ranges: Ranges) -> None:
                 raise limit.exceeded(value, f"`{access.field}`")
 
 
-def _verify_addresses(function: FuncOp) -> None:
-    placed: list[tuple[Allocation, Address]] = []
-    varies = False
+def _verify_addresses(function: FuncOp, ranges: Ranges) -> None:
+    """Intervals settle nearly all addresses, so that the loops seldom have to be replayed."""
+    target = target_of(function)
+    unsettled = set()
     for op in function.walk():
         if isinstance(op, Allocation):
-            for partition, byte in op.addresses():
-                if partition.terms or byte.terms:
-                    varies = True
-                else:
-                    placed.append((op, (partition.constant, byte.constant)))
-    if varies:
-        placed += [(tile.op, tile.address) for tile in lifetimes(function) if tile.address]
-    target = target_of(function)
-    for op, address in placed:
-        try:
-            check_address(op.tile, address, target)
-        except RuleError as error:
-            raise error.about(op.name).at_op(op) from None
+            with _located(op):
+                if not all(_settle(op, address, target, ranges) for address in op.addresses()):
+                    unsettled.add(op)
+    for tile in lifetimes(function) if unsettled else ():
+        if tile.op in unsettled and tile.address is not None:
+            with _located(tile.op):
+                check_address(tile.op.tile, tile.address, target)
+
+
+def _settle(op: Allocation, address: Sequence[Expr], target: Target, ranges: Ranges) -> bool:
+    """Whether the address is surely legal. Raises if an illegal value of it comes to light."""
+    tile, (partition, byte) = op.tile, address
+    if not partition.terms and not byte.terms:
+        check_address(tile, (partition.constant, byte.constant), target)
+        return True
+
+    def breach(index: Expr, highest: int) -> int | Verdict:
+        return find_breach(op, Limit("address", index, 0, highest), ranges)
+
+    starts = target.start_partitions(tile.rows)
+    extremes = (
+        breach(partition, starts[-1]),
+        breach(byte, target.capacity(tile.space) - tile.row_bytes),
+    )
+    bad_partition, bad_byte = (value if isinstance(value, int) else 0 for value in extremes)
+    check_address(tile, (bad_partition, bad_byte), target)
+    granule = target.psum_bank_bytes if tile.space is Space.PSUM else 1
+    remainders = breach(partition % starts.step, 0), breach(byte % granule, 0)
+    return all(verdict is Verdict.SAFE for verdict in (*extremes, *remainders))

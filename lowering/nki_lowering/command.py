@@ -1,4 +1,4 @@
-"""How a command-line tool ends: with a message and an exit status, never with a traceback."""
+"""What the command-line tools share: they end with a message and a status, never a traceback."""
 
 from __future__ import annotations
 
@@ -6,13 +6,22 @@ import os
 import sys
 from collections.abc import Callable
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.exceptions import DiagnosticException, ParseError
+
+from nki_dialect.remarks import remarks
+from nki_dialect.text import describe_parse_error
 
 _FAULT, _MISUSE, _INTERRUPTED, _PIPE_CLOSED = 1, 2, 130, 141
 
 
 class UsageError(Exception):
     """The fault lies in the command line or in a file that it names, and not in the program."""
+
+
+def print_remarks(module: ModuleOp) -> None:
+    for remark in remarks(module):
+        print(remark, file=sys.stderr)
 
 
 def exit_status(tool: str, command: Callable[[], None]) -> int:
@@ -26,7 +35,9 @@ def exit_status(tool: str, command: Callable[[], None]) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
         return _PIPE_CLOSED
-    except (ParseError, DiagnosticException) as error:
+    except ParseError as error:
+        message = describe_parse_error(error)
+    except DiagnosticException as error:
         message = str(error)
     except UsageError as error:
         status, message = _MISUSE, f"{prefix} {error}"

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import sys
+import time
 from collections.abc import Sequence
 from io import StringIO
 from pathlib import Path
 from typing import IO
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass, PassPipeline
 from xdsl.utils.arg_spec import parse_spec
-from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException, ParseError
+from xdsl.utils.exceptions import ArgSpecParseError, ParseError
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from nki_dialect import NKI
-from nki_dialect.text import parse_module
+from nki_dialect import NKI, KernelError
+from nki_dialect.files import replacing
+from nki_dialect.text import describe_parse_error, parse_module, print_module
 from nki_dialect.verification import verify
+from nki_lowering.command import UsageError, exit_status, print_remarks
 from nki_lowering.pipeline import available_passes, parse_pipeline
 
 
@@ -28,69 +30,76 @@ class _Output(StringIO):
 class NkiOptMain(xDSLOptMain):
     version_format = "nki-opt, built on xDSL {xdsl_version}"
 
-    def register_all_dialects(self) -> None:
-        super().register_all_dialects()
+    def __init__(self, args: Sequence[str] | None = None) -> None:
+        try:
+            super().__init__("Parse, verify, transform and print NKI programs.", args)
+        except (ValueError, ArgSpecParseError) as error:
+            raise UsageError(error) from None
         self.ctx.register_dialect(NKI.name, lambda: NKI)
+        if self.args.input_file == "-":
+            self.args.input_file = None
+        if self.args.output_file == "-":
+            self.args.output_file = None
+        self._output = _Output()
 
     def register_all_passes(self) -> None:
-        super().register_all_passes()
         self.available_passes |= available_passes()
 
     def setup_pipeline(self) -> None:
-        """Put the located verifier in the place of xDSL's."""
-        parse_pipeline(self.args.passes)
-        verifies, self.args.disable_verify = not self.args.disable_verify, True
-        super().setup_pipeline()
-        report = self.pipeline.callback
+        self.pipeline = parse_pipeline(self.args.passes)
 
-        def between(before: ModulePass | None, module: ModuleOp, after: ModulePass | None) -> None:
-            if verifies:
-                verify(module)
-            if report is not None:
-                report(before, module, after)
-
-        self.pipeline = PassPipeline(self.pipeline.passes, between)
+    def get_input_stream(self) -> tuple[IO[bytes], str]:
+        stream, extension = super().get_input_stream()
+        return stream, extension if extension in self.available_frontends else "mlir"
 
     def parse_chunk(
         self, chunk: IO[bytes], file_extension: str, start_offset: int = 0
     ) -> ModuleOp | None:
         if parse_spec(self.args.frontend or file_extension).name != "mlir":
             return super().parse_chunk(chunk, file_extension, start_offset)
-        return parse_module(
-            chunk.read(),
-            self.get_input_name(),
-            self.ctx,
-            line_offset=start_offset,
-            implicit_module=not self.args.no_implicit_module,
-        )
+        try:
+            return parse_module(
+                chunk.read(),
+                self.get_input_name(),
+                self.ctx,
+                line_offset=start_offset,
+                implicit_module=not self.args.no_implicit_module,
+            )
+        except (ParseError, KernelError) as error:
+            if not self.args.parsing_diagnostics:
+                raise
+            print(describe_parse_error(error) if isinstance(error, ParseError) else error)
+            return None
 
-    def get_input_stream(self) -> tuple[IO[bytes], str]:
-        stream, extension = super().get_input_stream()
-        return stream, extension if extension in self.available_frontends else "mlir"
+    def apply_passes(self, prog: ModuleOp) -> None:
+        """As xDSL does, but with the verifier that locates its errors."""
+        self._verify(prog)
+        for number, step in enumerate(self.pipeline.passes, start=1):
+            started = time.perf_counter()
+            step.apply(self.ctx, prog)
+            if self.args.time_passes:
+                print(f"Pass {step.name} took {time.perf_counter() - started} seconds")
+            self._verify(prog)
+            if self.args.print_between_passes and number < len(self.pipeline.passes):
+                print(f"IR after {step.name}:")
+                print(print_module(prog, locations=self.args.print_debuginfo))
+        if self.pipeline.passes:
+            print_remarks(prog)
+
+    def _verify(self, module: ModuleOp) -> None:
+        if not self.args.disable_verify:
+            verify(module)
 
     def prepare_output(self) -> IO[str]:
-        return sys.stdout if self.args.output_file in (None, "-") else self._output
+        return sys.stdout if self.args.output_file is None else self._output
 
     def run(self) -> None:
         """A file is written only once all has gone well, so a failure leaves it as it was."""
-        self._output = _Output()
-        super().run()
-        if self.args.output_file not in (None, "-"):
-            Path(self.args.output_file).write_text(self._output.getvalue(), encoding="utf-8")
+        xDSLOptMain.run(self)
+        if self.args.output_file is not None:
+            with replacing(Path(self.args.output_file)) as file:
+                file.write(self._output.getvalue().encode())
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    try:
-        NkiOptMain("Parse, verify, transform and print NKI programs.", args).run()
-    except ParseError as error:
-        print(f"{error.span.get_location()}: error: {error.msg}", file=sys.stderr)
-        print(*str(error).splitlines()[1:3], sep="\n", file=sys.stderr)
-    except DiagnosticException as error:
-        print(error, file=sys.stderr)
-    except (OSError, ValueError, ArgSpecParseError) as error:
-        print(f"nki-opt: error: {error}", file=sys.stderr)
-    except RecursionError:
-        print("nki-opt: error: the program is nested too deeply", file=sys.stderr)
-    else:
-        return 0
-    return 1
+    return exit_status("nki-opt", lambda: NkiOptMain(args).run())

@@ -7,6 +7,7 @@ from enum import auto
 from typing import Self
 
 from xdsl.dialects.builtin import (
+    I64,
     AffineMapAttr,
     ArrayAttr,
     DenseArrayBase,
@@ -88,12 +89,12 @@ class RegionOp(IRDLOperation):
         return self
 
     def verify_body(self, arguments: Sequence[Attribute] = ()) -> None:
+        expected = ", ".join(map(str, arguments))
         for region in self.regions:
             for block in region.blocks:
-                require(
-                    list(block.arg_types) == list(arguments),
-                    f"expected {len(arguments)} index arguments, found {len(block.args)} arguments",
-                )
+                found = ", ".join(map(str, block.arg_types))
+                message = f"expected the block arguments ({expected}), found ({found})"
+                require(found == expected, message)
         check_directives(self.directives)
 
     def parse_body(self, parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Self:
@@ -134,7 +135,7 @@ class ForOp(RegionOp):
     indices = var_operand_def(IndexType)
     axis_attr = prop_def(AxisAttr, prop_name="axis")
     bounds_map = prop_def(AffineMapAttr)
-    step_attr = prop_def(IntegerAttr, prop_name="step")
+    step_attr = prop_def(IntegerAttr[I64], prop_name="step")
     body = region_def("single_block")
 
     @classmethod
@@ -352,6 +353,10 @@ class IfOp(RegionOp):
 
     def verify_(self) -> None:
         self.verify_body()
+        require(
+            (self.differences is None) == (self.comparisons is None),
+            "`differences` and `comparisons` go together",
+        )
         self.condition()
 
     @classmethod

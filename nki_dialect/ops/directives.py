@@ -27,10 +27,15 @@ class Directive(ParametrizedAttribute):
             parser.Delimiter.ANGLE, lambda: IntAttr(parser.parse_integer(allow_boolean=False))
         )
         given: list[Attribute] = list(numbers or ())
-        count = len(cls.get_irdl_definition().parameters)
-        if len(given) > count:
-            parser.raise_error(f"#{cls.name} takes {count} integers, found {len(given)}")
-        return given + [NoneAttr()] * (count - len(given))
+        parameters = cls.get_irdl_definition().parameters
+        if len(given) > len(parameters):
+            names = [name for name, _ in parameters]
+            parser.raise_error(f"#{cls.name} takes {names}, found {len(given)} integers")
+        for name, definition in parameters[len(given) :]:
+            if not definition.constr.verifies(NoneAttr()):
+                parser.raise_error(f"#{cls.name} needs its `{name}`")
+            given.append(NoneAttr())
+        return given
 
     def print_parameters(self, printer: Printer) -> None:
         if numbers := [str(p.data) for p in self.parameters if isinstance(p, IntAttr)]:

@@ -165,6 +165,8 @@ class Operand(Field[T]):
         return [], IntegerAttr(value, i64) if isinstance(value, int) else FloatAttr(value, f64)
 
     def decode(self, operands: Sequence[SSAValue], stored: Any) -> Any:
+        if operands and stored is not None:
+            raise RuleError(f"`{self.name}` must be either a tensor or a number, found both")
         return operands[0] if operands else stored.value.data
 
     def parse(self, parser: Parser) -> Any:

@@ -85,7 +85,7 @@ class ScalarStoreOp(Instruction):
         expected = scalar_type(self.dst.type.dtype)
         rules.require(
             self.value.type == expected,
-            f"`value` must be {expected} for a {self.dst.type.dtype} tile, found {self.value.type}",
+            f"`value` must be {expected} for {self.dst.type.dtype}, found {self.value.type}",
         )
 
 

@@ -11,7 +11,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from nki_dialect.dtypes import find_dtype
-from nki_frontend.files import replacing
+from nki_dialect.files import replacing
 from nki_interpreter.memory import Array
 from nki_lowering.command import UsageError
 

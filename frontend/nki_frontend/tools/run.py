@@ -11,6 +11,7 @@ from pathlib import Path
 from xdsl.dialects.func import FuncOp
 
 from nki_dialect.analysis.access import accesses
+from nki_dialect.analysis.usage import MemoryUse
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
@@ -21,7 +22,7 @@ from nki_frontend.activation import activate
 from nki_frontend.program import Program
 from nki_frontend.tools.inputs import GENERATORS, make_inputs
 from nki_frontend.tools.outputs import check_destinations, format_array, write_arrays
-from nki_lowering.command import UsageError, exit_status
+from nki_lowering.command import UsageError, exit_status, print_remarks
 from nki_lowering.pipeline import parse_pipeline
 
 
@@ -54,6 +55,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     add("-p", "--passes", help="passes to apply first, such as nki-lower (default: none)")
     add("--reference", action="store_true", help="interpret one op at a time")
     add("--memory", action="store_true", help="also print how much of the chip the tiles take")
+    add("--estimate", action="store_true", help="also print the time that the chip would take")
     add(
         "-o",
         "--output",
@@ -73,7 +75,8 @@ def _run(options: argparse.Namespace) -> None:
         raise UsageError(f"--seed must not be negative, found {options.seed}")
     program = _load(options.file, options.passes)
     kernel = _kernel_of(program)
-    memory = _describe_memory(program, kernel) if options.memory else []
+    if options.memory or options.estimate:
+        _require_addresses(kernel, "--memory" if options.memory else "--estimate")
 
     result_names = [f"result{number}" for number in range(len(kernel.function_type.outputs))]
     names = _argument_names(kernel, taken=result_names)
@@ -93,8 +96,10 @@ def _run(options: argparse.Namespace) -> None:
     else:
         for name, array in outputs.items():
             print(*format_array(name, array), sep="\n")
-    for line in memory:
-        print(line)
+    if options.memory:
+        print(_describe_memory(program.memory()))
+    if options.estimate:
+        print(program.estimate())
 
 
 def _load(file: str, passes: str | None) -> Program:
@@ -105,7 +110,10 @@ def _load(file: str, passes: str | None) -> Program:
     if file.endswith(".py"):
         raise UsageError(f"expected IR text, found {file}; kernel.trace(...).save(path) writes it")
     program = Program.parse(sys.stdin.buffer.read(), "stdin") if file == "-" else Program.load(file)
-    return program.lower(passes) if passes else program
+    if passes:
+        program = program.lower(passes)
+        print_remarks(program.module)
+    return program
 
 
 def _kernel_of(program: Program) -> FuncOp:
@@ -131,13 +139,15 @@ def _written_arguments(kernel: FuncOp) -> list[int]:
     return [argument.index for argument in kernel.args if argument in written]
 
 
-def _describe_memory(program: Program, kernel: FuncOp) -> list[str]:
+def _require_addresses(kernel: FuncOp, option: str) -> None:
     for op in kernel.walk():
         if isinstance(op, Allocation) and op.tile.space.on_chip and op.placement is None:
-            raise UsageError(f"--memory needs an address for `{op.label}`: add -p nki-lower")
-    use = program.memory()
-    return [
-        f"sbuf: {use.sbuf_bytes} bytes in each partition",
-        f"psum: {use.psum_banks} banks",
-        f"spilled: {use.spilled_bytes} bytes",
-    ]
+            raise UsageError(f"{option} needs an address for `{op.label}`: add -p nki-lower")
+
+
+def _describe_memory(use: MemoryUse) -> str:
+    return (
+        f"sbuf: {use.sbuf_bytes} bytes in each partition\n"
+        f"psum: {use.psum_banks} banks\n"
+        f"spilled: {use.spilled_bytes} bytes"
+    )
