@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from enum import Enum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,22 +20,40 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
 from nki_dialect.dtypes import DType, dtype_of_ir_type
 from nki_dialect.enums import Space
+
+
+class Modifiers(Enum):
+    """What a tensor type says beyond its geometry. The value is its spelling in the IR."""
+
+    Mutable = "mutable"
+    """It must be writable. A type with neither this nor `Immutable` may be written too."""
+    Immutable = "immutable"
+    """Nothing may write it, through any view."""
+    ParDim = "par_dim"
+    """Its first dimension counts partitions, so it lies on the chip."""
+
+
+def check_modifiers(modifiers: frozenset[Modifiers]) -> None:
+    if {Modifiers.Mutable, Modifiers.Immutable} <= modifiers:
+        raise RuleError("a tensor cannot be both mutable and immutable", kind=KernelTypeError)
 
 
 class Geometry(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     space: Space
+    modifiers: frozenset[Modifiers] = frozenset()
 
 
 @irdl_attr_definition
 class TensorType(Data[Geometry], TypeAttribute):
-    """A mutable buffer, or a view of one: `!nki.tensor<128x512xbf16, sbuf>`.
+    """A buffer, or a view of one: `!nki.tensor<128x512xbf16, sbuf>`.
 
-    On the chip, the first dimension counts partitions.
+    On the chip, the first dimension counts partitions. Modifiers follow the space, as in
+    `!nki.tensor<128x512xbf16, shared_hbm, immutable>`.
     """
 
     name = "nki.tensor"
@@ -54,6 +73,13 @@ class TensorType(Data[Geometry], TypeAttribute):
     @property
     def space(self) -> Space:
         return self.data.space
+
+    @property
+    def modifiers(self) -> frozenset[Modifiers]:
+        return self.data.modifiers
+
+    def with_modifiers(self, modifiers: frozenset[Modifiers]) -> TensorType:
+        return TensorType(self.data._replace(modifiers=modifiers))
 
     @property
     def strides(self) -> tuple[int, ...]:
@@ -90,6 +116,9 @@ class TensorType(Data[Geometry], TypeAttribute):
             raise RuleError(f"expected at least {least_rank} dimensions, found {self.describe()}")
         if min(self.shape) < 1 or self.dtype.itemsize * math.prod(self.shape) >= 2**63:
             raise RuleError(f"expected positive sizes that memory can hold, found {self.shape}")
+        check_modifiers(self.modifiers)
+        if Modifiers.ParDim in self.modifiers and not self.space.on_chip:
+            raise RuleError(f"only a tile has a partition dimension, found {self.describe()}")
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Geometry:
@@ -99,13 +128,26 @@ class TensorType(Data[Geometry], TypeAttribute):
             if dtype is None:
                 parser.raise_error(f"{element_type} is not an element type of NKI")
             parser.parse_punctuation(",")
-            return Geometry(tuple(shape), dtype, parser.parse_str_enum(Space))
+            space, modifiers = parser.parse_str_enum(Space), set()
+            while parser.parse_optional_punctuation(","):
+                modifiers.add(_parse_modifier(parser))
+            return Geometry(tuple(shape), dtype, space, frozenset(modifiers))
 
     def print_parameter(self, printer: Printer) -> None:
         with printer.in_angle_brackets():
             printer.print_string("".join(f"{size}x" for size in self.shape))
             printer.print_attribute(self.dtype.ir_type)
             printer.print_string(f", {self.space}")
+            for modifier in Modifiers:
+                if modifier in self.modifiers:
+                    printer.print_string(f", {modifier.value}")
+
+
+def _parse_modifier(parser: AttrParser) -> Modifiers:
+    for modifier in Modifiers:
+        if parser.parse_optional_keyword(modifier.value):
+            return modifier
+    parser.raise_error(f"expected one of {', '.join(known.value for known in Modifiers)}")
 
 
 @irdl_attr_definition

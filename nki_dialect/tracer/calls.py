@@ -36,6 +36,7 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Placement, check_address, check_placeable, check_tile
 from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.grids.folded import FoldedView, unfolded
 from nki_dialect.tracer.index_tiles import OverhangingView, whole_box
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import Recorder, active
@@ -195,6 +196,8 @@ def record_at(
         elif kind is NkiScalar:
             key.append(value.dtype)
             operands.append(value)
+        elif kind is FoldedView:
+            return record_at(recorder, site, op_class, name, unfolded(op_class, fields))
         else:
             key.append(_by_value(value))
     signature = (*key, *fields)
@@ -261,7 +264,9 @@ def _check_writes(recorder: Recorder, template: Template, operands: Sequence[Val
     assert isinstance(template, InstructionTemplate)
     for position in template.written:
         if (storage := operands[position].storage) in recorder.immutable:
-            message = f"`{storage.label}` is annotated as Immutable, so it cannot be written"
+            name = storage.label or storage.site.variable
+            subject = f"`{name}`" if name else "the tensor"
+            message = f"{subject} is annotated as Immutable, so it cannot be written"
             raise error_here(message, kind=KernelTypeError)
 
 
@@ -282,7 +287,8 @@ def with_scalar_shifts(recorder: Recorder, site: Site, view: NkiTensor) -> NkiTe
         else shift
         for shift in view.shifts
     )
-    return new_view(view.storage, view.layout, view.partition, view.start, shifts)
+    loaded = new_view(view.storage, view.layout, view.partition, view.start, shifts)
+    return FoldedView.of(loaded, view.depth) if isinstance(view, FoldedView) else loaded
 
 
 def accumulation_count(dst: object, accumulate: object) -> Folded | None:

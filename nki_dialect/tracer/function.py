@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -19,7 +19,7 @@ from nki_dialect.tracer.layout import layout_of
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.records import Boundary, Builder, Record, Storage, Template
 from nki_dialect.tracer.tensor import NkiTensor, new_view
-from nki_dialect.types import TensorType
+from nki_dialect.types import Modifiers, TensorType
 
 T = TypeVar("T")
 
@@ -32,12 +32,18 @@ class FunctionTrace:
         self._name, self._definition = name, definition
         self._start = recorder.nesting.site
         self._arguments: list[Storage] = []
+        self._modifiers: Mapping[Storage, frozenset[Modifiers]] = {}
 
     def argument(self, name: str, kind: TensorType) -> NkiTensor:
         storage = self.recorder.new_storage(kind, self._start)
         storage.label = name
         self._arguments.append(storage)
         return new_view(storage, layout_of(kind.shape, kind.strides, kind.dtype, kind.space))
+
+    def modify(self, modifiers: Mapping[Storage, frozenset[Modifiers]]) -> None:
+        """Give arguments the modifiers of their annotations."""
+        self._modifiers = modifiers
+        self.recorder.immutable = {s for s in modifiers if Modifiers.Immutable in modifiers[s]}
 
     def run(self, program: tuple[int, ...], kernel: Callable[[], T]) -> T:
         """Trace one program of the launch grid."""
@@ -61,14 +67,18 @@ class FunctionTrace:
         folded = Folder().scope(recorder.root)
         assert folded is not None
 
-        inputs = [storage.type for storage in self._arguments]
+        inputs = [
+            storage.type.with_modifiers(self._modifiers.get(storage, frozenset()))
+            for storage in self._arguments
+        ]
         block = Block(arg_types=inputs)
         for value, storage in zip(block.args, self._arguments, strict=True):
             suggest_name(value, storage.label)
         location = location_of([self._definition])
         emitter = Emitter(block, recorder.sites, self._arguments, location)
         emitter.scope(recorder.root, map(Expr, folded.numbers), block)
-        function = FuncOp(self._name, (inputs, [r.layout.type for r in results]), Region(block))
+        assert block.last_op is not None
+        function = FuncOp(self._name, (inputs, block.last_op.operand_types), Region(block))
         function.location = location
         return function
 

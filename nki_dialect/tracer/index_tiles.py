@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from nki_dialect.analysis.access import reach
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.enums import Comparison
+from nki_dialect.lattice import classes
+from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.keys import TileKey
 from nki_dialect.tracer.recorder import is_dead
@@ -79,7 +81,7 @@ def _comparing(comparison: Comparison) -> Callable[[IndexTile, object], Any]:
     return lambda self, other: Mask([((self - other).ramp, comparison)])
 
 
-class _Indices(TileKey):
+class _Indices(TileKey, classes.tile_index, metaclass=concrete_tensor_type):
     __slots__ = ()
 
     def view_of(self, source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
@@ -166,7 +168,7 @@ class IndexGrid(_Indices):
         return self.axes[names.index(name)]
 
 
-class Mask:  # mask
+class Mask(classes.mask, metaclass=concrete_tensor_type):
     """A conjunction of comparisons. Each is kept as its left side less its right."""
 
     __slots__ = ("terms", "truths")

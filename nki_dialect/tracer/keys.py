@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.lattice.classes import scalar, tensor
 from nki_dialect.tracer.ranges import LoopIndex
+from nki_dialect.tracer.recorder import is_dead, out_of_bounds
+from nki_dialect.tracer.sites import error_here
 
 if TYPE_CHECKING:
     from nki_dialect.tracer.tensor import NkiTensor
@@ -35,3 +40,75 @@ class TileKey:
 
 PLAIN_KEYS = frozenset((int, slice, LoopIndex, DynamicSlice))
 """The usual keys, each of which selects from one dimension."""
+
+
+def is_run_time(index: object) -> bool:
+    return isinstance(index, scalar | tensor)
+
+
+def one_key_per_dimension(keys: tuple[object, ...], shape: tuple[int, ...]) -> tuple[object, ...]:
+    gaps = [position for position, key in enumerate(keys) if key is ...]
+    missing = len(shape) - len(keys) + len(gaps)
+    if len(gaps) > 1 or missing < 0:
+        message = f"expected at most {len(shape)} indices for the shape {shape}, found {len(keys)}"
+        raise error_here(message, Code.OUT_OF_BOUNDS)
+    gap = gaps[0] if gaps else len(keys)
+    return (*keys[:gap], *[slice(None)] * missing, *keys[gap + 1 :])
+
+
+def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
+    """The first element, size and step that a key selects. The size is 0 for a lone index."""
+    kind = type(key)
+    step = 1
+    try:
+        if kind is slice:
+            if key.start is None and key.stop is None and key.step is None:
+                return 0, extent, 1
+            first, size, step = _slice_bounds(key, axis, extent)
+        elif kind is DynamicSlice:
+            first, size = key.start, operator.index(key.size)
+            if isinstance(first, int) or not is_run_time(first):
+                first = operator.index(first)
+            elif 0 < size <= extent:
+                return first, size, 1
+            else:
+                first = 0
+        elif kind not in PLAIN_KEYS and is_run_time(key):
+            return key, 0, 1
+        else:
+            first = _from_the_end(operator.index(key), extent)
+            if not 0 <= first < extent:
+                out_of_bounds(_outside(axis, extent, f"index {key}"))
+            return first, 0, 1
+    except TypeError as error:
+        if isinstance(error, KernelTypeError):
+            raise
+        message = f"expected an integer, a slice of integers or nl.ds as an index, found {key!r}"
+        raise error_here(message, kind=KernelTypeError) from None
+    if size <= 0:
+        raise error_here(_outside(axis, extent, f"the empty range {key}"), Code.OUT_OF_BOUNDS)
+    if first < 0 or first + (size - 1) * step >= extent:
+        out_of_bounds(_outside(axis, extent, f"{first} to {first + (size - 1) * step}"))
+    return first, size, step
+
+
+def _slice_bounds(key: slice, axis: int, extent: int) -> tuple[int, int, int]:
+    step = 1 if key.step is None else operator.index(key.step)
+    if step < 1:
+        raise error_here(f"the step of a slice must be positive, found {step} on axis {axis}")
+    first = 0 if key.start is None else operator.index(key.start)
+    stop = extent if key.stop is None else operator.index(key.stop)
+    if first < 0 or stop < 0:
+        stretch = stop - first
+        first, stop = _from_the_end(first, extent), _from_the_end(stop, extent)
+        if stop <= first and stretch > 0 and is_dead():
+            stop = first + stretch
+    return first, -((first - stop) // step), step
+
+
+def _from_the_end(index: int, extent: int) -> int:
+    return index + extent if -extent <= index < 0 else index
+
+
+def _outside(axis: int, extent: int, found: str) -> str:
+    return f"the index is out of bounds: axis {axis} has elements 0 to {extent - 1}, found {found}"

@@ -19,7 +19,7 @@ class Layout:
 
     def __init__(self, view: TensorType, strides: tuple[int, ...]) -> None:
         self.type = view
-        self.shape, self.dtype, self.space = view.data
+        self.shape, self.dtype, self.space = view.shape, view.dtype, view.space
         self.strides = strides
         self.on_chip = view.space.on_chip
 

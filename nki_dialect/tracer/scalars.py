@@ -17,6 +17,8 @@ from nki_dialect.arithmetic import compare, materialise
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
+from nki_dialect.lattice import classes
+from nki_dialect.lattice.metaclasses import concrete_scalar_type
 from nki_dialect.operators import COMPARISON_OF, Operator
 from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer.recorder import Recorder, active
@@ -47,7 +49,7 @@ def _method(op: Operator, *, reflected: bool = False) -> Callable[[NkiScalar, ob
     return apply
 
 
-class NkiScalar:
+class NkiScalar(classes.scalar, metaclass=concrete_scalar_type):
     """One integer of a fixed width, whose arithmetic wraps. It has no Python value."""
 
     __slots__ = ("is_comparison", "storage")

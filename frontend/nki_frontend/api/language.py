@@ -22,6 +22,9 @@ from nki_dialect.dtypes import (
     uint32,
 )
 from nki_dialect.enums import Space as MemoryRegion
+from nki_dialect.tracer.grids.allocation import alloc_blocks, alloc_tiles, empty_like
+from nki_dialect.tracer.grids.grid import NkiBlockGrid, NkiGrid, NkiTileGrid
+from nki_dialect.tracer.grids.tiling import blocks, tiles
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import operators as _operators
 from nki_frontend.api.directives import no_reorder
@@ -42,14 +45,21 @@ shared_hbm = MemoryRegion.SHARED_HBM
 __all__ = [
     "MemoryRegion",
     "NKIObject",
+    "NkiBlockGrid",
+    "NkiGrid",
     "NkiTensor",
+    "NkiTileGrid",
     "affine_range",
+    "alloc_blocks",
+    "alloc_tiles",
     "arange",
     "bfloat16",
+    "blocks",
     "bool_",
     "copy",
     "ds",
     "dynamic_range",
+    "empty_like",
     "float4_e2m1fn_x4",
     "float8_e4m3",
     "float8_e4m3fn",
@@ -87,6 +97,7 @@ __all__ = [
     "sync_program",
     "tfloat32",
     "tile_size",
+    "tiles",
     "uint8",
     "uint16",
     "uint32",

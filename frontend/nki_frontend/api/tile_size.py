@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from nki_dialect import dtypes
+from nki_dialect.lattice.constants import StaticConstProperty
 from nki_dialect.targets import Target, choose_target
 from nki_dialect.tracer.recorder import ACTIVE
 
@@ -24,7 +25,7 @@ class _Limit:
         return self._read(current_target())
 
 
-class tile_size:
+class tile_size(metaclass=StaticConstProperty):
     """Sizes are for one partition and in float32 elements, unless the name says otherwise."""
 
     pmax = _Limit(lambda chip: chip.partitions)
