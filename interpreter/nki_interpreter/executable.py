@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import SSAValue
 
 from nki_dialect import NKI
-from nki_dialect.analysis.access import accesses
-from nki_dialect.diagnostics import Code, KernelTypeError, KernelValueError, RuleError
+from nki_dialect.diagnostics import Code, KernelError, KernelTypeError, KernelValueError, RuleError
 from nki_dialect.dtypes import find_dtype
+from nki_dialect.ops import AccessPatternOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
-from nki_dialect.types import TensorType, tensor_type
+from nki_dialect.types import tensor_type
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.reference import run_reference
 from nki_interpreter.semantics.scalars import SCALAR_OPS
@@ -29,39 +30,52 @@ class Executable:
     def __init__(self, function: FuncOp) -> None:
         self._function = function
         self._tuned: dict[bool, TunedProgram] = {}
-        written = set()
         for op in function.body.walk():
-            if type(op) not in _RUNNABLE:
+            if type(op) not in _RUNNABLE and not isinstance(op, Instruction):
                 raise RuleError(f"{op.name} cannot be run", Code.INVALID_IR).at_op(op)
-            if isinstance(op, Instruction):
-                written |= {access.root for access in accesses(op) if Use.WRITE in access.use}
         self._types = [tensor_type(argument) for argument in function.args]
-        self._written = [argument in written for argument in function.args]
+        self._written = list(map(_is_written, function.args))
 
     def run(self, arguments: Sequence[Array], *, reference: bool = False) -> list[Array]:
         self._check(arguments)
-        copies: dict[int, Array] = {}  # by identity, so that an array given twice stays one
-        dense = [copies.setdefault(id(array), _dense(array)) for array in arguments]
+        aliased = self._any_written_alias(arguments)
+        dense = _made_dense(arguments)
         tensors = list(map(Tensor.holding, self._types, dense))
         with np.errstate(all="ignore"):
             if reference:
                 results = run_reference(self._function, tensors)
             else:
-                aliased = self._any_written_alias(dense)
                 if aliased not in self._tuned:
                     self._tuned[aliased] = TunedProgram(self._function, aliased)
                 results = self._tuned[aliased].run(tensors)
         for given, used, written in zip(arguments, dense, self._written, strict=True):
-            if written and used is not given:
+            if written and not _is_dense(given):
                 given[...] = used
         return [np.ascontiguousarray(result) for result in results]
 
     def _any_written_alias(self, arrays: Sequence[Array]) -> bool:
-        pairs = itertools.combinations(zip(arrays, self._written, strict=True), 2)
-        return any(
-            (a_written or b_written) and np.may_share_memory(a, b)
-            for (a, a_written), (b, b_written) in (pairs if any(self._written) else ())
-        )
+        """Whether a write to one argument shows in another. It could not, in a dense copy."""
+        aliased = False
+        for position in itertools.compress(range(len(arrays)), self._written):
+            written = arrays[position]
+            for other, array in enumerate(arrays):
+                if other == position or not np.shares_memory(written, array):
+                    continue
+                aliased = True
+                if _layout(written) != _layout(array) and not all(map(_is_dense, (written, array))):
+                    problem = (
+                        f"is written and overlaps `{self._name(other)}`, so both must be "
+                        "contiguous and in the machine's byte order"
+                    )
+                    raise self._error(position, problem, KernelValueError)
+        return aliased
+
+    def _name(self, position: int) -> str:
+        return self._function.args[position].name_hint or str(position)
+
+    def _error(self, position: int, problem: str, kind: type[KernelError]) -> KernelError:
+        message = f"argument `{self._name(position)}` {problem}"
+        return RuleError(message, Code.BAD_ARGUMENT, kind).at_op(self._function)
 
     def _check(self, arguments: Sequence[Array]) -> None:
         if len(arguments) != len(self._types):
@@ -69,29 +83,46 @@ class Executable:
             raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError).at_op(self._function)
         for position, array in enumerate(arguments):
             expected = self._types[position]
-            if not _is_of_type(array, expected):
+            stored_as = find_dtype(array.dtype)
+            same_dtype = stored_as is not None and stored_as.dtype == expected.dtype.dtype
+            if not same_dtype or (array.shape or (1,)) != expected.shape:
                 problem = f"must be {expected.shape} {expected.dtype}"
                 problem += f", found {array.shape} {array.dtype}"
-            elif self._written[position] and not array.flags.writeable:
+                kind = KernelValueError if same_dtype else KernelTypeError
+                raise self._error(position, problem, kind)
+            if self._written[position] and not array.flags.writeable:
                 problem = "is written by the kernel, but the array is read-only"
-            else:
-                continue
-            name = self._function.args[position].name_hint or position
-            kind = (
-                KernelValueError if find_dtype(array.dtype) == expected.dtype else KernelTypeError
-            )
-            error = RuleError(f"argument `{name}` {problem}", Code.BAD_ARGUMENT, kind)
-            raise error.at_op(self._function)
+                raise self._error(position, problem, KernelValueError)
 
 
-def _is_of_type(array: Array, expected: TensorType) -> bool:
-    stored_as = find_dtype(array.dtype)
-    same_dtype = stored_as is not None and stored_as.dtype == expected.dtype.dtype
-    return same_dtype and (array.shape or (1,)) == expected.shape
+def _is_written(tensor: SSAValue) -> bool:
+    for user in (use.operation for use in tensor.uses):
+        if isinstance(user, AccessPatternOp) and _is_written(user.result):
+            return True
+        operands = user.tensors() if isinstance(user, Instruction) else ()
+        if any(value is tensor and Use.WRITE in use for _, value, use in operands):
+            return True
+    return False
 
 
-def _dense(array: Array) -> Array:
-    """The array itself, unless its layout or its byte order demands a copy."""
-    if array.flags.c_contiguous and array.dtype.isnative:
-        return array
-    return array.astype(array.dtype if array.dtype.isnative else array.dtype.newbyteorder("="), "C")
+def _layout(array: Array) -> Hashable:
+    """Equal for two arrays that are the same elements in the same order."""
+    return array.ctypes.data, array.shape, array.strides, array.dtype
+
+
+def _is_dense(array: Array) -> bool:
+    return array.flags.c_contiguous and array.dtype.isnative
+
+
+def _made_dense(arrays: Sequence[Array]) -> list[Array]:
+    """Copy those whose layout or byte order demands it. An array given twice stays one."""
+    copies = {
+        _layout(array): array.astype(_in_native_order(array.dtype), "C")
+        for array in arrays
+        if not _is_dense(array)
+    }
+    return [array if _is_dense(array) else copies[_layout(array)] for array in arrays]
+
+
+def _in_native_order(dtype: np.dtype[np.generic]) -> np.dtype[np.generic]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")

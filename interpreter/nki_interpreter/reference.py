@@ -6,7 +6,8 @@ depends on where a tile lies.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from xdsl.interpreter import (
 )
 from xdsl.ir import Operation, SSAValue
 
-from nki_dialect import NKI, ops
+from nki_dialect import ops
 from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.diagnostics import KernelError
@@ -61,7 +62,8 @@ def run_reference(function: FuncOp, arguments: Sequence[Tensor]) -> list[Array]:
     module = function.get_toplevel_object()
     assert isinstance(module, ModuleOp)
     interpreter = Interpreter(module)
-    interpreter.register_implementations(NkiFunctions(function))
+    instructions = frozenset(type(op) for op in function.walk() if isinstance(op, Instruction))
+    interpreter.register_implementations(_functions_for(instructions)(function))
     pointers = tuple(Pointer([tensor]) for tensor in arguments)
     try:
         return list(interpreter.run_ssacfg_region(function.body, pointers))
@@ -219,16 +221,14 @@ def _claim(dst: Pointer, access: Access) -> bool | Array:
     return dst.tensors[dst.member].accumulation.claim(region)
 
 
-def _shared_implementations() -> dict[str, object]:
+@cache
+def _functions_for(instructions: frozenset[type[Instruction]]) -> type[_Functions]:
     """xDSL dispatches on the exact class, so each op that shares a method needs an entry."""
-    sharers: dict[Callable[..., PythonValues], Sequence[type[Operation]]] = {
-        _Functions.run_instruction: [op for op in NKI.operations if issubclass(op, Instruction)],
+    sharers: dict[Callable[..., PythonValues], Iterable[type[Operation]]] = {
+        _Functions.run_instruction: instructions,
         _Functions.run_scalar: SCALAR_OPS,
         _Functions.run_allocation: (ops.AllocOp, ops.FamilyOp),
         _Functions.run_once: (ops.ScopeOp, ops.UnrolledOp),
     }
-    return {op.name: impl(op)(method) for method, group in sharers.items() for op in group}
-
-
-_WITH_SHARED = type("NkiFunctions", (_Functions,), _shared_implementations())
-NkiFunctions: type[_Functions] = register_impls(_WITH_SHARED)
+    shared = {op.name: impl(op)(method) for method, group in sharers.items() for op in group}
+    return register_impls(type("NkiFunctions", (_Functions,), shared))

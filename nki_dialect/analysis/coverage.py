@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import bisect
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access, Footprint, accesses
@@ -15,54 +17,79 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.types import member_count, tensor_type
 
+_MOST_PIECES = 256
+"""Among more writes than this, a read is covered only by the same bytes or by the whole tensor."""
+_LONGEST_DELAY = 64
+"""In iterations, from a write to the read that it covers."""
 
-def read_before_written(function: FuncOp) -> set[SSAValue]:
-    """The tensors of which some instruction, or the caller, may read a byte that none wrote."""
-    scan = _Scan()
+
+def read_before_written(
+    function: FuncOp, operands: Mapping[Operation, Sequence[Access]] | None = None
+) -> set[SSAValue]:
+    """The tensors of which some instruction, or the caller, may read a byte that none wrote.
+
+    `operands` spares a caller who has the accesses of every instruction.
+    """
+    scan = _Scan(operands or {})
     scan.block(function.body.block)
-    return scan.exposed
+    return scan.exposed | {read.root for read in scan.waiting}
+
+
+class _Read(NamedTuple):
+    root: SSAValue
+    covers: tuple[Footprint, ...]
+    """The bytes that are read, and then wider sets of them. Any one will do."""
 
 
 class _Scan:
-    def __init__(self) -> None:
+    def __init__(self, operands: Mapping[Operation, Sequence[Access]]) -> None:
+        self.operands = operands
         self.exposed: set[SSAValue] = set()
         self.written: dict[SSAValue, set[Footprint]] = defaultdict(set)
+        self.whole: dict[SSAValue, Footprint] = {}
         self.journal: list[tuple[SSAValue, Footprint]] = []
-        self.first_pass: dict[SSAValue, Expr] = {}
+        self.waiting: list[_Read] = []
+        """Reads that an earlier iteration of a loop may yet turn out to cover."""
 
     def block(self, block: Block) -> None:
         for op in block.ops:
-            match op:
-                case Instruction():
-                    self.instruction(op)
-                case ReturnOp():
-                    for value in op.operands:
-                        self.read(Access.to(value))
-                case ForOp():
-                    self.loop(op)
-                case IfOp():
-                    for region in op.regions:
-                        for branch in region.blocks:
-                            self.tentatively(branch)
-                case _:
-                    for region in op.regions:
-                        self.block(region.block)
+            if isinstance(op, Instruction):
+                self.instruction(op)
+            elif not op.regions:
+                for value in op.operands if isinstance(op, ReturnOp) else ():
+                    self.read(Access.to(value))
+            elif isinstance(op, ForOp):
+                self.loop(op)
+            else:
+                visit = self.tentatively if isinstance(op, IfOp) else self.block
+                for region in op.regions:
+                    for inner in region.blocks:
+                        visit(inner)
 
     def instruction(self, op: Instruction) -> None:
-        operands = list(accesses(op))
+        operands = self.operands.get(op) or list(accesses(op))
         for access in operands:
-            sets = Use.WRITE in access.use and op.sets(access.field, self.first_pass)
+            updates = access.use == Use.READ | Use.WRITE
+            sets = updates and op.sets(access.field, _first_pass(op, access))
             if Use.READ in access.use and not sets:
                 self.read(access)
         for access in operands:
-            if Use.WRITE in access.use:
+            if Use.WRITE in access.use and not self.is_settled(access.root):
                 self.write(access.root, access.footprint())
 
     def loop(self, loop: ForOp) -> None:
         lower, trips = loop.bounds()[0], loop.trips()
-        self.first_pass[loop.index] = lower
+        earlier, self.waiting = self.waiting, []
         inside = self.tentatively(loop.block)
-        del self.first_pass[loop.index]
+        waiting, self.waiting = self.waiting, earlier
+        for read in waiting:
+            delay = _delay(read, loop, inside)
+            if delay is None:
+                self.waiting.append(read)
+            for trip in range(delay or 0):
+                first = {loop.index: lower + trip * loop.step}
+                covers = (Footprint(c.start.substitute(first), c.dimensions) for c in read.covers)
+                self.need(_Read(read.root, tuple(covers)))
         for root, footprint in inside:
             slope = footprint.start.slope(loop.index)
             if trips and slope is not None:
@@ -85,38 +112,111 @@ class _Scan:
             self.written[root].add(footprint)
             self.journal.append((root, footprint))
 
+    def is_settled(self, root: SSAValue) -> bool:
+        """Whether it is known to be exposed, or to be written whole."""
+        if root not in self.whole:
+            nbytes = tensor_type(root).nbytes * member_count(root)
+            self.whole[root] = Footprint.of(ZERO, [(1, nbytes)])
+        return root in self.exposed or self.whole[root] in self.written[root]
+
     def read(self, access: Access) -> None:
-        root, written = access.root, self.written[access.root]
-        if root in self.exposed:
+        if not self.is_settled(access.root):
+            nbytes = tensor_type(access.root).nbytes
+            member = Footprint.of(access.member * nbytes, [(1, nbytes)])
+            self.need(_Read(access.root, (access.footprint(), member)))
+
+    def need(self, read: _Read) -> None:
+        root, written = read.root, self.written[read.root]
+        if self.is_settled(root) or not written.isdisjoint(read.covers):
             return
-        tile, members = tensor_type(root), member_count(root)
-        whole = Footprint.of(ZERO, [(1, tile.nbytes * members)])
-        member = Footprint.of(access.member * tile.nbytes, [(1, tile.nbytes)])
-        if whole in written or member in written or access.footprint() in written:
-            return
-        if _tile_a_rectangle(written, tile.rows * members, tile.row_bytes):
-            self.write(root, whole)
-        else:
+        row_bytes = tensor_type(root).row_bytes
+        pieces = [piece for each in written for piece in _rectangles(each, row_bytes)]
+        if _cover(pieces, self.whole[root], row_bytes):
+            self.write(root, self.whole[root])
+        elif len(written) > _MOST_PIECES:
             self.exposed.add(root)
+        elif not any(_cover(pieces, cover, row_bytes) for cover in read.covers):
+            if read.covers[0].start.terms:
+                self.waiting.append(read)
+            else:
+                self.exposed.add(root)
 
 
-def _tile_a_rectangle(pieces: Iterable[Footprint], rows: int, row_bytes: int) -> bool:
-    """Whether runs of bytes, or strips of whole columns, leave no gap."""
-    runs, strips = [], []
-    for piece in pieces:
-        start, dimensions = piece.start.value, list(piece.dimensions)
-        width = dimensions.pop(0)[1] if dimensions and dimensions[0][0] == 1 else 1
-        if start is not None and not dimensions:
-            runs.append((start, start + width))
-        elif start is not None and dimensions == [(row_bytes, rows)]:
-            strips.append((start, start + width))
-    return _reach(runs) >= rows * row_bytes or _reach(strips) >= row_bytes
+def _first_pass(op: Operation, access: Access) -> dict[SSAValue, Expr]:
+    """The first index of each loop in whose every iteration `op` reaches the same bytes."""
+    first: dict[SSAValue, Expr] = {}
+    deciding = set(access.footprint().start.variables())
+    while (parent := op.parent_op()) and not parent.is_ancestor(access.root.owner):
+        if isinstance(parent, ForOp) and parent.index not in deciding:
+            scalars = (value for value in deciding if not isinstance(value.owner, Block))
+            if _is_invariant(scalars, parent):
+                first[parent.index] = parent.bounds()[0]
+        deciding.update(parent.operands)
+        op = parent
+    return first
 
 
-def _reach(spans: list[tuple[int, int]]) -> int:
-    """How far from zero the spans extend without a gap."""
-    reached = 0
-    for start, end in sorted(spans):
-        if start <= reached:
-            reached = max(reached, end)
-    return reached
+def _is_invariant(values: Iterable[SSAValue], loop: ForOp) -> bool:
+    return not any(loop.is_ancestor(value.owner) for value in values)
+
+
+def _delay(read: _Read, loop: ForOp, writes: Iterable[tuple[SSAValue, Footprint]]) -> int | None:
+    """How many iterations before the read one of `writes` has covered it, if one has."""
+    if not _is_invariant([read.root], loop):
+        return None
+    for root, write in writes:
+        slope = write.start.slope(loop.index) if root is read.root else None
+        if not slope or not _is_invariant(set(write.start.variables()) - {loop.index}, loop):
+            continue
+        for cover in read.covers:
+            ahead = (write.start - cover.start).value
+            if ahead is not None and write.dimensions == cover.dimensions:
+                delay, left = divmod(ahead, slope * loop.step)
+                if not left and 0 < delay <= _LONGEST_DELAY:
+                    return delay
+    return None
+
+
+class _Rectangle(NamedTuple):
+    """Rows from `top` up to `bottom`, and in each the bytes from `left` up to `right`."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
+def _rectangles(footprint: Footprint, row_bytes: int) -> Iterator[_Rectangle]:
+    """Exactly the footprint's bytes, if they are fixed and a run or a rectangle. Else none."""
+    start, dimensions = footprint.start.value, list(footprint.dimensions)
+    if start is None:
+        return
+    width = dimensions.pop(0)[1] if dimensions and dimensions[0][0] == 1 else 1
+    top, left = divmod(start, row_bytes)
+    if len(dimensions) == 1 and dimensions[0][0] == row_bytes and left + width <= row_bytes:
+        yield _Rectangle(top, top + dimensions[0][1], left, left + width)
+    elif not dimensions:
+        last, right = divmod(start + width, row_bytes)
+        yield _Rectangle(top, top + 1, left, min(left + width, row_bytes))
+        if last > top + 1:
+            yield _Rectangle(top + 1, last, 0, row_bytes)
+        if last > top and right:
+            yield _Rectangle(last, last + 1, 0, right)
+
+
+def _cover(pieces: Sequence[_Rectangle], footprint: Footprint, row_bytes: int) -> bool:
+    wanted = list(_rectangles(footprint, row_bytes))
+    return bool(wanted) and all(_leave_no_gap(pieces, rectangle) for rectangle in wanted)
+
+
+def _leave_no_gap(pieces: Sequence[_Rectangle], wanted: _Rectangle) -> bool:
+    """Cut the rectangle into bands of rows in which no piece begins or ends, and sweep each."""
+    edges = {edge for piece in pieces for edge in piece[:2] if wanted.top < edge < wanted.bottom}
+    tops = [wanted.top, *sorted(edges)]
+    reached = [wanted.left] * len(tops)
+    for piece in sorted(pieces, key=lambda piece: piece.left):
+        bands = range(bisect.bisect_left(tops, piece.top), bisect.bisect_left(tops, piece.bottom))
+        for band in bands:
+            if piece.left <= reached[band]:
+                reached[band] = max(reached[band], piece.right)
+    return min(reached) >= wanted.right

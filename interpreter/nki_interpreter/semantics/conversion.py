@@ -69,13 +69,16 @@ def store(dst: Array, dtype: DType, values: Array) -> None:
     elif values.dtype.kind == "i" or dtype is dtypes.bool_:
         dst[...] = values
     else:
-        _store_saturated(dst, np.rint(values, dtype=np.float64))
+        dst[...] = _saturated(np.rint(values), dst.dtype)
 
 
-def _store_saturated(dst: Array, whole: Array) -> None:
-    limits = np.iinfo(dst.dtype)
-    dst[...] = np.where(np.isnan(whole), 0, np.maximum(whole, limits.min))
-    dst[whole >= limits.max] = limits.max  # apart, since float64 cannot hold the largest int64
+def _saturated(whole: Array, dtype: np.dtype[Any]) -> Array:
+    limits = np.iinfo(dtype)
+    too_large = whole >= float(limits.max + 1)  # the limit itself may be no float32
+    np.copyto(whole, 0, where=np.isnan(whole))
+    result: Array = np.maximum(whole, limits.min, out=whole).astype(dtype)
+    np.copyto(result, limits.max, where=too_large)
+    return result
 
 
 def _rounded_to_tf32(values: Array) -> Array:
@@ -89,10 +92,10 @@ def move(dst: Array, dst_dtype: DType, source: Array, source_dtype: DType) -> No
     """Copy in row-major order: bit for bit if the dtypes are one, and else through float32."""
     if source.shape != dst.shape:
         source = source.reshape(dst.shape)
+    if np.may_share_memory(dst, source):
+        source = source.copy()
     if dst_dtype is source_dtype:
         dst[...] = source
-    elif np.may_share_memory(dst, source):
-        store(dst, dst_dtype, loaded(source, FLOAT))
     elif dst_dtype is dtypes.float32:
         load(dst, source)
     else:

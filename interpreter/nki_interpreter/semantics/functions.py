@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import Chebyshev
+from numpy.polynomial import Chebyshev, Polynomial
 
 from nki_dialect.operators import Operator
 from nki_interpreter.memory import Array
@@ -19,6 +19,8 @@ _GELU_SIGMOID_SLOPE = 1.702
 _GELU_TANH_CUBIC = 0.044715
 _ERFC_VANISHES = 11.0
 """From here on, erfc is below the smallest float32."""
+_GATES_SETTLE = 200.0
+"""Beyond this, every gate is 0 or 1 in float32. Clamping there keeps infinities from giving NaN."""
 
 
 def _formula(expression: Callable[..., Any]) -> Function:
@@ -56,7 +58,18 @@ def _sigmoid(x: Array) -> Array:
     return result
 
 
+def _gated(gate: Callable[[Array], Array]) -> Function:
+    """`x * gate(x)`, for a gate that rises from 0 to 1."""
+
+    def apply(x: Array, out: Array) -> None:
+        np.maximum(x, -_GATES_SETTLE, out=out)
+        out *= gate(out)
+
+    return apply
+
+
 def _swish_slope(x: Array) -> Array:
+    x = np.clip(x, -_GATES_SETTLE, _GATES_SETTLE)
     gate = _sigmoid(x)
     slope: Array = gate * (1 + x * (1 - gate))
     return slope
@@ -68,18 +81,23 @@ def _softplus(x: Array) -> Array:
 
 
 @cache
-def _erfc_fit() -> Chebyshev:
+def _erfc_fit() -> Array:
     """NumPy has no erf. In `t = 1 / (1 + z / 2)`, `erfc(z) * exp(z**2)` is nearly a polynomial."""
 
     def scaled(points: Array) -> Array:
         return np.array([math.erfc(z) * math.exp(z * z) for z in 2 / points - 2])
 
-    return Chebyshev.interpolate(scaled, 13, domain=[1 / (1 + _ERFC_VANISHES / 2), 1])
+    fit = Chebyshev.interpolate(scaled, 13, domain=[1 / (1 + _ERFC_VANISHES / 2), 1])
+    return fit.convert(kind=Polynomial).coef[::-1]
 
 
 def _erfc(x: Array) -> Array:
     z = np.minimum(np.abs(x, dtype=np.float64), _ERFC_VANISHES)
-    tail = _erfc_fit()(1 / (1 + z / 2)) * np.exp(-z * z)
+    t, tail = 2 / (2 + z), np.zeros_like(z)
+    for coefficient in _erfc_fit():  # in place, which `np.polyval` is not
+        tail *= t
+        tail += coefficient
+    tail *= np.exp(-z * z)
     result: Array = np.where(x < 0, 2 - tail, tail)
     return result
 
@@ -94,14 +112,14 @@ def _normal_cdf(x: Array) -> Array:
 
 
 def _gelu_slope(x: Array) -> Array:
+    x = np.clip(x, -_GATES_SETTLE, _GATES_SETTLE)
     slope: Array = _normal_cdf(x) + x * np.exp(-0.5 * x * x) / math.sqrt(2 * math.pi)
     return slope
 
 
-def _gelu_tanh(x: Array) -> Array:
-    inner = math.sqrt(2 / math.pi) * (x + _GELU_TANH_CUBIC * x * x * x)
-    result: Array = 0.5 * x * (1 + np.tanh(inner))
-    return result
+def _tanh_gate(x: Array) -> Array:
+    """`(1 + tanh(y)) / 2` is `sigmoid(2 * y)`, which does not cancel below zero."""
+    return _sigmoid(2 * math.sqrt(2 / math.pi) * (x + _GELU_TANH_CUBIC * x * x * x))
 
 
 def _sine(x: Array) -> Array:
@@ -141,16 +159,16 @@ FUNCTIONS: dict[Operator, Function] = {
     Operator.reciprocal: np.reciprocal,
     Operator.copy: _copy,
     Operator.sigmoid: _formula(_sigmoid),
-    Operator.gelu: _formula(lambda x: x * _normal_cdf(x)),
+    Operator.gelu: _gated(_normal_cdf),
     Operator.gelu_dx: _formula(_gelu_slope),
-    Operator.gelu_apprx_tanh: _formula(_gelu_tanh),
-    Operator.gelu_apprx_sigmoid: _formula(lambda x: x * _sigmoid(_GELU_SIGMOID_SLOPE * x)),
+    Operator.gelu_apprx_tanh: _gated(_tanh_gate),
+    Operator.gelu_apprx_sigmoid: _gated(lambda x: _sigmoid(_GELU_SIGMOID_SLOPE * x)),
     Operator.gelu_apprx_sigmoid_dx: _formula(lambda x: _swish_slope(_GELU_SIGMOID_SLOPE * x)),
-    Operator.silu: _formula(lambda x: x * _sigmoid(x)),
+    Operator.silu: _gated(_sigmoid),
     Operator.silu_dx: _formula(_swish_slope),
     Operator.tanh: np.tanh,
     Operator.softplus: _formula(_softplus),
-    Operator.mish: _formula(lambda x: x * np.tanh(_softplus(x))),
+    Operator.mish: _gated(lambda x: np.tanh(_softplus(x))),
     Operator.erf: _formula(_erf),
     Operator.erf_dx: _formula(lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x)),
     Operator.exp: np.exp,

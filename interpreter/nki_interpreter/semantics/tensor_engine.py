@@ -33,12 +33,14 @@ def _matmul(op: MatmulOp, target: Target) -> Meaning:
         else:
             _deliver(dst, left @ right, accumulate)
 
-    return Compute(run, sums_over=("stationary", "moving") if depth == 1 else ())
+    return Compute(run, sums_over=("stationary", "moving"))
 
 
 def _deliver(dst: Array, product: Array, accumulate: bool | Array) -> None:
     if accumulate is True:
         dst += product
+    elif accumulate is False:
+        dst[...] = product
     else:
         dst[...] = np.where(accumulate, dst + product, product)
 

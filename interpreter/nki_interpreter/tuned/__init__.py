@@ -1,8 +1,8 @@
 """The tuned path: the program is turned into a plan, improved, and bound to arrays.
 
-`build` gives tiles storage of their own where the placement proves that harmless. `widen`,
-`contract`, `batch` and `forward` then rewrite the plan, each under a condition that it states.
-`scratch` lets buffers share memory, and `execute` makes a closure of every step.
+`build` gives tiles storage of their own where the placement proves that harmless. `localise`,
+`widen`, `forward`, `rings`, `contract` and `batch` then rewrite the plan, each under a condition
+that it states. `scratch` lets buffers share memory, and `execute` makes a closure of every step.
 """
 
 from nki_interpreter.tuned.program import TunedProgram

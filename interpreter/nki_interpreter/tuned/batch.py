@@ -1,24 +1,21 @@
 """Runs many iterations of a loop as one array operation.
 
 Every view gains a leading dimension, and every buffer of the body one copy for each iteration.
-That is legal if control flow and indices are the same in all iterations, and if no iteration
-touches a byte that another writes. The loop's axis plays no part.
+That is legal if control flow and indices are the same in all iterations, and if `order` finds an
+order for the body that keeps every dependence. The loop's axis plays no part.
 """
 
 from __future__ import annotations
 
-import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.affine import Expr
-from nki_dialect.analysis.dependence import may_meet
 from nki_dialect.analysis.ranges import Ranges
-from nki_dialect.ops.fields import Use
 from nki_interpreter.semantics import Compute, Move
+from nki_interpreter.tuned.order import batchable_order
 from nki_interpreter.tuned.plan import (
     DST,
     Branch,
@@ -34,10 +31,9 @@ from nki_interpreter.tuned.plan import (
 
 _CACHE_BYTES = 1 << 20
 """A batch that works on more than this costs more in cache misses than it saves in calls."""
-_MOST_PAIRS = 4096
 
 
-def batch(loop: Loop, ranges: Ranges, copies_only: bool) -> list[Node] | None:
+def batch(loop: Loop, ranges: Ranges) -> list[Node] | None:
     """What to run in the loop's place, if it can be batched."""
     trips, nodes = loop.trips, list(walk(loop.body))
     if not trips:
@@ -46,22 +42,21 @@ def batch(loop: Loop, ranges: Ranges, copies_only: bool) -> list[Node] | None:
     size = min(trips, _CACHE_BYTES // max(1, _working_bytes(nodes, local)) or 1)
     if not any(map(_needs_cache, nodes)):
         size = trips
-    elif copies_only:
-        return None
     if size < 2 or not all(_is_uniform(node, loop.index, local) for node in nodes):
         return None
-    if _carries_a_dependence(loop, trips, nodes, local, ranges):
+    body = batchable_order(loop, trips, local, ranges)
+    if body is None:
         return None
 
     whole, left = divmod(trips, size)
     end = loop.lower + whole * size * loop.step
     batched: list[Node]
     if whole > 1:
-        body = _Batch(loop, size, Expr.of(loop.index), local).block(loop.body)
-        batched = [Loop(loop.index, loop.lower, end, size * loop.step, body)]
+        each = _Batch(loop, size, Expr.of(loop.index), local).block(body)
+        batched = [Loop(loop.index, loop.lower, end, size * loop.step, each)]
     else:
-        batched = _Batch(loop, size, loop.lower, local).block(loop.body)
-    return batched + (_Batch(loop, left, end, local).block(loop.body) if left else [])
+        batched = _Batch(loop, size, loop.lower, local).block(body)
+    return batched + (_Batch(loop, left, end, local).block(body) if left else [])
 
 
 def _needs_cache(node: Node) -> bool:
@@ -97,39 +92,7 @@ def _is_uniform(node: Node, index: SSAValue, local: set[Buffer]) -> bool:
 
 
 def _advances_evenly(view: View, index: SSAValue) -> bool:
-    whole_elements = view.buffer.size * view.buffer.dtype.itemsize % view.dtype.itemsize == 0
-    return whole_elements and not view.is_modelled and view.start.slope(index) is not None
-
-
-def _carries_a_dependence(
-    loop: Loop, trips: int, nodes: Sequence[Node], local: set[Buffer], ranges: Ranges
-) -> bool:
-    shared: dict[Buffer, list[View]] = defaultdict(list)
-    inner: dict[SSAValue, tuple[int, int]] = {}
-    loop.bound_index(ranges)
-    for node in nodes:
-        if isinstance(node, Loop):
-            # Two loops have one index where an earlier batching has left a remainder.
-            low, high = ranges.of_loop(node.lower, node.upper, node.step)
-            known = inner.get(node.index, (low, high))
-            inner[node.index] = ranges[node.index] = min(low, known[0]), max(high, known[1])
-        elif isinstance(node, Step):
-            for view in node.views.values():
-                if view.buffer not in local:
-                    shared[view.buffer].append(view)
-
-    for views in shared.values():
-        written = {view.footprint() for view in views if Use.WRITE in view.use}
-        touched = {view.footprint() for view in views} if written else set()
-        if len(written) * len(touched) > _MOST_PAIRS:
-            return True
-        for first, second in itertools.product(written, touched):
-            for distance in ((1, trips - 1), (1 - trips, -1)):
-                if may_meet(
-                    first, second, ranges, loop.index, distance, step=loop.step, inner=inner
-                ):
-                    return True
-    return False
+    return not view.is_modelled and view.start.slope(index) is not None
 
 
 class _Batch:

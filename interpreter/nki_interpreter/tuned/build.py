@@ -10,13 +10,12 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_dialect import dtypes
-from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
-from nki_dialect.enums import HBM, ON_CHIP
-from nki_dialect.ops import ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
+from nki_dialect.enums import ON_CHIP
+from nki_dialect.ops import FamilyOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import PSUM_ACCUMULATION, SCALAR_REGISTERS, Instruction
 from nki_dialect.ops.memory import Allocation, Placement
@@ -36,13 +35,12 @@ from nki_interpreter.tuned.plan import (
     Node,
     Plan,
     Repeat,
+    Ring,
     Role,
     Step,
     View,
 )
-
-_LARGEST_PRIVATE_FAMILY = 64 << 20
-"""In bytes. A larger one is placed as a ring, and takes less in the memory model."""
+from nki_interpreter.tuned.rings import LARGEST_FAMILY
 
 
 def build_plan(function: FuncOp, arguments_alias: bool) -> Plan:
@@ -82,7 +80,7 @@ class _Builder:
             elif isinstance(op, ReturnOp):
                 self.results = self.accesses[op] = list(map(Access.to, op.operands))
 
-        self.exposed = read_before_written(function)
+        self.exposed = read_before_written(function, self.accesses)
         self.modelled = disturbed_tiles(function, self.exposed) | set(self._unproven())
         if arguments_alias:
             self.modelled.update(function.args)
@@ -100,25 +98,30 @@ class _Builder:
                 self.registers = Buffer(Role.PRIVATE, dtypes.float32, lanes, needs_fill=True)
 
     def _unproven(self) -> Iterator[SSAValue]:
-        """The tensors with an access that has to be checked while the program runs."""
+        """The tensors with an access that has to be located and checked while the program runs."""
         ranges = Ranges()
         for op, operands in self.accesses.items():
             for access in operands:
                 verdicts = (find_breach(op, limit, ranges) for limit in access.limits())
                 if any(verdict is not Verdict.SAFE for verdict in verdicts):
                     yield access.root
+                elif tensor_type(access.root).nbytes % access.view.dtype.itemsize:
+                    yield access.root  # its elements are not those of a flat buffer
 
     def plan(self) -> Plan:
         arguments = [self.buffer(argument, Role.ARGUMENT) for argument in self.function.args]
         body = list(self.block(self.function.body.block))
         if self.registers:
             body.insert(0, Declare(self.registers))
-        return Plan(arguments, body, list(map(self.view, self.results)), self.registers)
+        return Plan(arguments, body, list(map(self.view, self.results)))
 
     def buffer(self, root: SSAValue, role: Role) -> Buffer:
         tile, members = tensor_type(root), member_count(root)
-        bulky = tile.space in HBM or tile.nbytes * members > _LARGEST_PRIVATE_FAMILY
-        if root in self.modelled or (members > 1 and bulky):
+        slots = len(root.owner.addresses()) if isinstance(root.owner, FamilyOp) else 0
+        turns = 0 < slots < members and root not in self.exposed
+        # The memory model makes each member when it is first used.
+        bulky = tile.nbytes * members > LARGEST_FAMILY and not turns
+        if root in self.modelled or (members > 1 and (bulky or role is Role.RESULT)):
             role = Role.MODELLED
         self.buffers[root] = Buffer(
             role,
@@ -126,6 +129,7 @@ class _Builder:
             tile.size * members,
             needs_fill=root in self.exposed,
             tracks_accumulation=root in self.tracked,
+            ring=Ring(slots, tile.size) if turns and role is Role.PRIVATE else None,
         )
         return self.buffers[root]
 
@@ -153,8 +157,10 @@ class _Builder:
     def view(self, access: Access) -> View:
         buffer, tile, kind = self.buffers[access.root], tensor_type(access.root), access.view
         itemsize = kind.dtype.itemsize
-        start = access.member * (tile.nbytes // itemsize) + access.offset
-        start += access.partition * (tile.row_bytes // itemsize)
+        start = access.offset
+        for index, nbytes in ((access.member, tile.nbytes), (access.partition, tile.row_bytes)):
+            if index.value != 0:
+                start += index * (nbytes // itemsize)
         kept = access if buffer.role is Role.MODELLED else None
         return View(buffer, access.use, kind.dtype, start, kind.shape, access.strides, kept)
 
@@ -172,15 +178,13 @@ class _Builder:
         if self.registers and SCALAR_REGISTERS in state:
             assert isinstance(step.meaning, Compute)
             data = operands[step.meaning.parameters[1]]
-            views[REGISTERS] = self._lanes(self.registers, data.partition, data.view.rows)
+            use, shape = state[SCALAR_REGISTERS], (data.view.rows, 1)
+            lanes = View(self.registers, use, dtypes.float32, data.partition, shape, (1, 1))
+            views[REGISTERS] = lanes
         if PSUM_ACCUMULATION in state and views[DST].buffer.tracks_accumulation:
             dst = operands[DST]
             step.claim = Claim(dst, dst.member, dst.partition, dst.offset)
         return step
-
-    @staticmethod
-    def _lanes(registers: Buffer, first: Expr, count: int) -> View:
-        return View(registers, Use.READ | Use.WRITE, registers.dtype, first, (count, 1), (1, 1))
 
 
 def _align(step: Step, move: Move) -> None:

@@ -1,44 +1,87 @@
-"""Turns a loop of accumulating matmuls into one matmul.
+"""Turns a chain of accumulating matmuls, a loop or a row of them, into one matmul.
 
-The loop must hold that one step, which adds to the same float32 elements in every iteration after
-the first, and whose operands each continue where the previous iteration's ended. Only the order
-of the additions changes.
+Each link after the first must add to the same float32 elements, and its operands must continue
+where those of the link before ended. Only the order of the additions changes.
 """
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 from nki_dialect import dtypes
+from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.ops.fields import Use
 from nki_interpreter.semantics import Compute
 from nki_interpreter.semantics.forms import ACCUMULATE
-from nki_interpreter.tuned.plan import DST, Loop, Step, View
+from nki_interpreter.tuned.plan import DST, Buffer, Declare, Loop, Node, Step, View, steps
 
 
-def contract(loop: Loop, ranges: Ranges) -> Step | None:
+def contract_loop(loop: Loop, ranges: Ranges) -> Step | None:
     if len(loop.body) != 1 or not isinstance(step := loop.body[0], Step) or not loop.trips:
         return None
-    if not isinstance(step.meaning, Compute) or not step.meaning.sums_over:
-        return None
-    dst = step.views[DST]
-    if dst.dtype is not dtypes.float32 or dst.is_modelled or dst.start.depends_on(loop.index):
-        return None
-    if step.claim and any(index.depends_on(loop.index) for index in step.claim.indices()):
+    operands = _summed_operands(step)
+    claimed = step.claim.indices() if step.claim else ()
+    if not operands or any(i.depends_on(loop.index) for i in (step.views[DST].start, *claimed)):
         return None
     if not _adds_after_the_first(step, loop, ranges):
         return None
-
-    views = {DST: dst}
-    for name in step.meaning.sums_over:
-        joined = _joined(step.views[name], loop, loop.trips)
-        if joined is None or joined.buffer is dst.buffer:
+    views, at_first = dict(step.views), {loop.index: loop.lower}
+    for name in operands:
+        view = step.views[name]
+        slope = view.start.slope(loop.index)
+        if slope is None or slope * loop.step != _length(view):
             return None
-        views[name] = joined
-    at_first = {
-        name: index.substitute({loop.index: loop.lower}) for name, index in step.indices.items()
-    }
-    return replace(step, views=views, indices=at_first)
+        first = replace(view, start=view.start.substitute(at_first))
+        views[name] = _with_rows(first, _rows(view) * loop.trips)
+    indices = {name: index.substitute(at_first) for name, index in step.indices.items()}
+    return replace(step, views=views, indices=indices)
+
+
+def contract_neighbours(block: Sequence[Node], ranges: Ranges) -> list[Node]:
+    contracted: list[Node] = []
+    for node in block:
+        last = contracted[-1] if contracted else None
+        both_are_steps = isinstance(last, Step) and isinstance(node, Step)
+        if both_are_steps and (joined := _joined(last, node, ranges)):
+            contracted[-1] = joined
+        else:
+            contracted.append(node)
+    return contracted
+
+
+def settle_accumulation(block: Sequence[Node]) -> None:
+    """Decide before the run whether a matmul adds, where it is the only one on a fresh tile.
+
+    One that does not add does not read `dst`, which lets a copy of its result be forwarded.
+    """
+    tracked = {n.buffer for n in block if isinstance(n, Declare) and n.buffer.tracks_accumulation}
+    claims: dict[Buffer, list[Step]] = defaultdict(list)
+    for step in steps(block if tracked else ()):
+        if step.claim:
+            claims[step.views[DST].buffer].append(step)
+    for step in block:
+        if not isinstance(step, Step) or not _summed_operands(step):
+            continue
+        dst = step.views[DST]
+        if dst.buffer in tracked and claims[dst.buffer] == [step]:
+            step.claim, step.indices = None, {ACCUMULATE: ZERO, **step.indices}
+            dst.buffer.tracks_accumulation = False
+        flag = step.indices.get(ACCUMULATE)
+        if step.claim is None and flag is not None and flag.value == 0:
+            step.views[DST] = replace(dst, use=Use.WRITE)
+
+
+def _summed_operands(step: Step) -> tuple[str, ...]:
+    """Those of a step that may be a link of a chain."""
+    if not isinstance(step.meaning, Compute) or not step.meaning.sums_over:
+        return ()
+    dst, names = step.views[DST], step.meaning.sums_over
+    if dst.dtype is not dtypes.float32 or any(view.is_modelled for view in step.views.values()):
+        return ()
+    return () if any(step.views[name].buffer is dst.buffer for name in names) else names
 
 
 def _adds_after_the_first(step: Step, loop: Loop, ranges: Ranges) -> bool:
@@ -49,11 +92,33 @@ def _adds_after_the_first(step: Step, loop: Loop, ranges: Ranges) -> bool:
     return slope is not None and slope >= 0 and ranges.of(second)[0] > 0
 
 
-def _joined(view: View, loop: Loop, trips: int) -> View | None:
-    """One view with the partitions of all iterations."""
-    axis, slope = view.batch, view.start.slope(loop.index)
-    rows = view.shape[axis]
-    if view.is_modelled or slope is None or slope * loop.step != rows * view.strides[axis]:
+def _joined(first: Step, second: Step, ranges: Ranges) -> Step | None:
+    operands = _summed_operands(first)
+    if not operands or operands != _summed_operands(second):
         return None
-    shape = (*view.shape[:axis], rows * trips, *view.shape[axis + 1 :])
-    return replace(view, start=view.start.substitute({loop.index: loop.lower}), shape=shape)
+    adds = ranges.of(second.indices.get(ACCUMULATE, Expr(1)))[0] > 0
+    if not adds or not first.views[DST].is_same_as(second.views[DST]):
+        return None
+    views = dict(first.views)
+    for name in operands:
+        view, following = first.views[name], second.views[name]
+        expected = replace(view, start=view.start + _length(view))
+        if view.batch != following.batch:
+            return None
+        if not _with_rows(expected, _rows(following)).is_same_as(following):
+            return None
+        views[name] = _with_rows(view, _rows(view) + _rows(following))
+    return replace(first, views=views)
+
+
+def _rows(view: View) -> int:
+    return view.shape[view.batch]
+
+
+def _length(view: View) -> int:
+    """How far from its start the next partition would begin."""
+    return _rows(view) * view.strides[view.batch]
+
+
+def _with_rows(view: View, rows: int) -> View:
+    return replace(view, shape=(*view.shape[: view.batch], rows, *view.shape[view.batch + 1 :]))

@@ -1,9 +1,13 @@
 """Removes copies by pointing their neighbours at the other side.
 
-Both rewrites need a private tile that is written once, whole, and holds its elements as the other
-side of the copy does. A *load* goes if its source is not written while the tile is in use. A
-*store* goes if it is the tile's only reader, and nothing touches its destination between the
-tile's writer and itself.
+Both rewrites need a private tile that holds its elements as the other side of the copy does.
+
+The *loads* of a tile go if nothing else writes it, if one affine map takes each of its elements to
+the element of the source that it was copied from, and if the source is not written while the tile
+is in use.
+
+A *store* goes if it is the only reader of a tile that one step writes whole, and if nothing touches
+its destination between that step and itself.
 """
 
 from __future__ import annotations
@@ -14,7 +18,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from nki_dialect.affine import Expr
+from xdsl.ir import SSAValue
+
+from nki_dialect.affine import ZERO
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.ops.fields import Use
 from nki_interpreter.semantics import Direct, Move
@@ -30,6 +36,7 @@ from nki_interpreter.tuned.plan import (
     View,
     blocks_of,
 )
+from nki_interpreter.tuned.translate import translate
 
 
 class _Use(NamedTuple):
@@ -45,27 +52,41 @@ class _Use(NamedTuple):
         return self.step.views[self.name]
 
 
+class _Copy(NamedTuple):
+    dst: View
+    source: View
+
+
 class _Uses:
     """The reads, or the writes, of one buffer."""
 
     def __init__(self) -> None:
-        self.at: dict[int, list[_Use]] = defaultdict(list)
+        self.at: dict[int, dict[tuple[Step, str], _Use]] = {}
 
     def __iter__(self) -> Iterator[_Use]:
-        return itertools.chain.from_iterable(self.at.values())
+        return (use for uses in self.at.values() for use in uses.values())
+
+    def add(self, use: _Use) -> None:
+        self.at.setdefault(use.position, {})[use.step, use.name] = use
+
+    def remove(self, position: int, step: Step, name: str) -> None:
+        del self.at[position][step, name]
+        if not self.at[position]:
+            del self.at[position]
+
+    def only(self) -> _Use | None:
+        uses = list(itertools.islice(self, 2))
+        return uses[0] if len(uses) == 1 else None
 
     def any_in(self, positions: range) -> bool:
         if len(positions) < len(self.at):
             return any(position in self.at for position in positions)
         return any(position in positions for position in self.at)
 
-    def hand_over(self, position: int, heirs: Sequence[_Use]) -> None:
-        del self.at[position]
-        for heir in heirs:
-            self.at[heir.position].append(heir)
-
 
 def forward(block: list[Node], ranges: Ranges) -> list[Node]:
+    if not any(isinstance(node, Declare) for node in block):
+        return block
     return _Forwarding(block, ranges).run()
 
 
@@ -79,6 +100,9 @@ class _Forwarding:
         }
         self.reads: dict[Buffer, _Uses] = defaultdict(_Uses)
         self.writes: dict[Buffer, _Uses] = defaultdict(_Uses)
+        self.inner_values: set[SSAValue] = set()
+        """Those that an inner block defines."""
+        self.dropped: set[Node] = set()
         for position, node in enumerate(block):
             self._collect(position, node, ranges)
 
@@ -86,135 +110,148 @@ class _Forwarding:
         if isinstance(node, Step):
             for name, view in node.views.items():
                 uses = self.writes if Use.WRITE in view.use else self.reads
-                uses[view.buffer].at[position].append(_Use(position, node, name, ranges))
+                uses[view.buffer].add(_Use(position, node, name, ranges))
         elif isinstance(node, Loop):
             ranges = Ranges(ranges)
             node.bound_index(ranges)
+            self.inner_values.add(node.index)
         for block in blocks_of(node):
             for child in block:
+                if isinstance(child, Assign):
+                    self.inner_values.update(child.op.results)
                 self._collect(position, child, ranges)
 
     def run(self) -> list[Node]:
-        dropped: set[int] = set()
-        for rewrite in (self._load, self._store):
-            for position, node in enumerate(self.block):
-                sides = _sides(node) if isinstance(node, Step) and position not in dropped else None
-                if sides and (tile := rewrite(position, *sides)):
-                    dropped |= {position, self.declared[tile]}
-        return [node for position, node in enumerate(self.block) if position not in dropped]
+        tiles = [buffer for buffer in self.declared if buffer.role is Role.PRIVATE]
+        kept = [tile for tile in tiles if not self._forward_loads(tile)]
+        kept = [tile for tile in kept if not self._forward_store(tile)]
+        self.dropped.update(self.block[self.declared[tile]] for tile in set(tiles).difference(kept))
+        return self._pruned(self.block) if self.dropped else self.block
 
-    def _is_written_once(self, tile: Buffer) -> bool:
-        is_ours = tile.role is Role.PRIVATE and tile in self.declared
-        return is_ours and _is_single(self.writes[tile])
+    def _pruned(self, block: Sequence[Node]) -> list[Node]:
+        for node in block:
+            for inner in blocks_of(node):
+                inner[:] = self._pruned(inner)
+            if isinstance(node, Loop) and not node.body:
+                self.dropped.add(node)
+        return [node for node in block if node not in self.dropped]
 
-    def _load(self, position: int, dst: View, source: View) -> Buffer | None:
-        tile = dst.buffer
-        if not self._is_written_once(tile) or not dst.spans_its_buffer():
-            return None
-        readers = list(self.reads[tile])
-        if any(reader.position <= position for reader in readers):
-            return None
-        last = max((reader.position for reader in readers), default=position)
-        if self.writes[source.buffer].any_in(range(position, last + 1)):
-            return None
-        views = [_through(reader.view, dst, source, reader.ranges) for reader in readers]
-        if None in views:
-            return None
-        for reader, view in zip(readers, views, strict=True):
-            assert view is not None
+    def _forward_loads(self, tile: Buffer) -> bool:
+        loads = sorted(self.writes[tile], key=lambda load: load.position)
+        if tile.needs_fill or not loads or not (pairing := self._pairing(loads)):
+            return False
+        readers, source = list(self.reads[tile]), pairing.source.buffer
+        first, last = loads[0].position, max(use.position for use in (*loads, *readers))
+        if any(reader.position < first for reader in readers):
+            return False
+        if self.writes[source].any_in(range(first, last + 1)):
+            return False
+        views = [translate(reader.view, *pairing, reader.ranges) for reader in readers]
+        if not all(views):
+            return False
+        for reader, view in zip(readers, filter(None, views), strict=True):
             reader.step.views[reader.name] = view
-        self.reads[source.buffer].hand_over(position, readers)
-        return tile
+            self.reads[source].add(reader)
+        for load in loads:
+            assert isinstance(load.step.meaning, Move)
+            self.reads[source].remove(load.position, load.step, load.step.meaning.source)
+            self.dropped.add(load.step)
+        return True
 
-    def _store(self, position: int, dst: View, source: View) -> Buffer | None:
-        tile = source.buffer
-        if not self._is_written_once(tile) or not _is_single(self.reads[tile]):
+    def _pairing(self, loads: Sequence[_Use]) -> _Copy | None:
+        """One copy of the whole tile, of which each of the loads is a part."""
+        copies = list(itertools.takewhile(bool, (_as_copy(load.step) for load in loads)))
+        if len(copies) < len(loads):
             return None
-        (writer,) = self.writes[tile]
-        if self.block[writer.position] is not writer.step or writer.position > position:
+        parts = list(filter(None, copies))
+        pairing: _Copy | None = parts[0]
+        if len(parts) > 1 or not parts[0].dst.spans_its_buffer():
+            pairing = _extrapolate(parts, loads[0].ranges)
+        if pairing is None or not self.inner_values.isdisjoint(pairing.source.start.variables()):
             return None
+        for part, load in zip(parts, loads, strict=True):
+            implied = translate(part.dst, *pairing, load.ranges)
+            if implied is None or not _agree(implied, part.source):
+                return None
+        return pairing
+
+    def _forward_store(self, tile: Buffer) -> bool:
+        writer, store = self.writes[tile].only(), self.reads[tile].only()
+        if not writer or not store or not (copy := _as_copy(store.step)):
+            return False
+        if any(self.block[use.position] is not use.step for use in (writer, store)):
+            return False
         if writer.view.use is not Use.WRITE or isinstance(writer.step.meaning, Direct):
-            return None
-        if not (writer.view.spans_its_buffer() and source.spans_its_buffer()):
-            return None
-        if not dst.repeats_no_element() or self._is_busy(dst.buffer, writer.position, position):
-            return None
-        view = _through(writer.view, source, dst, writer.ranges)
+            return False
+        if not (writer.view.spans_its_buffer() and copy.source.spans_its_buffer()):
+            return False
+        between = range(writer.position, store.position)
+        if not between or not copy.dst.repeats_no_element() or self._is_busy(copy.dst, between):
+            return False
+        view = translate(writer.view, copy.source, copy.dst, writer.ranges)
         if view is None:
-            return None
+            return False
         writer.step.views[writer.name] = view
-        self.writes[dst.buffer].hand_over(position, [writer])
-        return tile
+        self.writes[view.buffer].remove(store.position, store.step, DST)
+        self.writes[view.buffer].add(writer)
+        self.dropped.add(store.step)
+        return True
 
-    def _is_busy(self, buffer: Buffer, first: int, end: int) -> bool:
-        """Whether the nodes from `first` up to `end` touch the buffer, or define an index."""
+    def _is_busy(self, view: View, positions: range) -> bool:
+        """Whether some of these nodes declare or touch the view's buffer, or define an index."""
         return (
-            self.declared.get(buffer, -1) > first
-            or self.reads[buffer].any_in(range(first, end))
-            or self.writes[buffer].any_in(range(first, end))
-            or any(isinstance(node, Assign) for node in self.block[first:end])
+            self.declared.get(view.buffer, -1) > positions.start
+            or self.reads[view.buffer].any_in(positions)
+            or self.writes[view.buffer].any_in(positions)
+            or any(isinstance(self.block[position], Assign) for position in positions)
         )
 
 
-def _is_single(uses: _Uses) -> bool:
-    return len(list(itertools.islice(uses, 2))) == 1
-
-
-def _sides(step: Step) -> tuple[View, View] | None:
-    """The destination and the source of a copy that changes nothing."""
+def _as_copy(step: Step) -> _Copy | None:
+    """The two sides of a copy that changes nothing."""
     if not isinstance(step.meaning, Move) or step.meaning.transposed:
         return None
     dst, source = step.views[DST], step.views[step.meaning.source]
     alike = dst.shape == source.shape and dst.dtype is source.dtype and dst.held is source.held
     apart = dst.buffer is not source.buffer and not dst.is_modelled and not source.is_modelled
-    return (dst, source) if alike and apart else None
+    return _Copy(dst, source) if alike and apart else None
 
 
-def _through(view: View, tile: View, other: View, ranges: Ranges) -> View | None:
-    """`view` in terms of `other`, which pairs element by element with the whole `tile`.
+def _agree(first: View, second: View) -> bool:
+    """Whether two views of one shape are the same elements."""
+    strides = zip(first.strides, second.strides, first.shape, strict=True)
+    return (
+        first.buffer is second.buffer
+        and first.start == second.start
+        and all(one == other for one, other, size in strides if size > 1)
+    )
 
-    Each stride and each term of the start is split into steps along the tile's dimensions. That
-    is exact as long as no dimension overflows into the next.
-    """
-    if view.dtype is not tile.dtype or tile.start.value != 0 or min(tile.strides) < 0:
+
+def _extrapolate(parts: Sequence[_Copy], ranges: Ranges) -> _Copy | None:
+    """A guess at the whole copy, from how far the source moves as the parts move in the tile."""
+    (dst, source), tile = parts[0], parts[0].dst.buffer
+    if dst.dtype is not tile.dtype or source.buffer.ring:  # a view of a ring keeps to one member
         return None
-    dimensions = _paired_dimensions(tile, other)
-    reached = [0] * len(dimensions)
+    moves: dict[int, int] = {}
+    for part in parts:
+        pairs = zip(part.dst.strides, part.source.strides, part.dst.shape, strict=True)
+        moves |= {stride: other for stride, other, size in pairs if size > 1}
+        terms = part.source.start.terms
+        moves |= {stride: terms.get(atom, 0) for atom, stride in part.dst.start.terms.items()}
+        stride, other = part.dst.start - dst.start, part.source.start - source.start
+        if stride.value and other.value is not None:
+            moves.setdefault(stride.value, other.value)
 
-    def convert(distance: int, times: int) -> int:
-        """`distance` elements of the tile in elements of `other`, covered up to `times` times."""
-        converted = 0
-        for axis, (stride, _, other_stride) in enumerate(dimensions):
-            steps, distance = divmod(distance, stride)
-            reached[axis] += steps * times
-            converted += steps * other_stride
-        return converted
-
-    moving = [stride for stride, size in zip(view.strides, view.shape, strict=True) if size > 1]
-    if min([view.start.constant, *view.start.terms.values(), *moving]) < 0:
+    layout: dict[int, int] = {}
+    for stride, other in sorted(move for move in moves.items() if move[0] > 0):
+        inner = max(layout, default=0)
+        if not inner or stride * layout[inner] != other * inner:
+            layout[stride] = other
+    spans = list(itertools.pairwise([*layout, tile.size]))
+    if any(outer % inner for inner, outer in spans):
         return None
-    start = other.start + convert(view.start.constant, 1)
-    for atom, coefficient in view.start.terms.items():
-        low, high = ranges.of_atom(atom)
-        if low < 0:
-            return None
-        start += Expr.of(atom) * convert(coefficient, high)
-    strides = tuple(convert(s, size - 1) for s, size in zip(view.strides, view.shape, strict=True))
-    if any(steps >= size for steps, (_, size, _) in zip(reached, dimensions, strict=True)):
-        return None
-    return replace(view, buffer=other.buffer, start=start, strides=strides)
-
-
-def _paired_dimensions(tile: View, other: View) -> list[tuple[int, int, int]]:
-    """The tile's stride, the size and the other's stride: outermost first, and merged."""
-    merged: list[tuple[int, int, int]] = []
-    for stride, size, other_stride in sorted(
-        zip(tile.strides, tile.shape, other.strides, strict=True)
-    ):
-        if size == 1:
-            continue
-        if merged and other_stride == merged[-1][2] * merged[-1][1]:
-            merged[-1] = merged[-1][0], merged[-1][1] * size, merged[-1][2]
-        else:
-            merged.append((stride, size, other_stride))
-    return merged[::-1]
+    shape = tuple(outer // inner for inner, outer in spans)
+    whole = replace(dst, start=ZERO, shape=shape, strides=tuple(layout))
+    image = replace(source, start=ZERO, shape=shape, strides=tuple(layout.values()))
+    first = translate(dst, whole, image, ranges)
+    return first and _Copy(whole, replace(image, start=source.start - first.start))

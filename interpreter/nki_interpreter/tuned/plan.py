@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -17,7 +17,7 @@ from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.dtypes import DType
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.memory import Allocation
-from nki_dialect.types import restride
+from nki_dialect.types import dense_strides, restride
 from nki_interpreter.semantics import Meaning
 
 DST = "dst"
@@ -32,6 +32,13 @@ class Role(Enum):
     """Kept as the reference path keeps it: in the memory model, with every access checked."""
 
 
+class Ring(NamedTuple):
+    """Says that of a family's members, those that are `slots` apart are never live together."""
+
+    slots: int
+    member_size: int
+
+
 @dataclass(eq=False)
 class Buffer:
     role: Role
@@ -43,6 +50,7 @@ class Buffer:
     is_wide: bool = False
     """Whether its narrow floats are held as float32."""
     tracks_accumulation: bool = False
+    ring: Ring | None = None
 
     @property
     def held(self) -> DType:
@@ -80,15 +88,25 @@ class View:
     def is_modelled(self) -> bool:
         return self.buffer.role is Role.MODELLED
 
+    def is_same_as(self, other: View) -> bool:
+        """Whether the two are the same elements in the same order."""
+        return (
+            self.buffer is other.buffer
+            and self.dtype is other.dtype
+            and (self.shape, self.strides, self.start) == (other.shape, other.strides, other.start)
+        )
+
     def footprint(self) -> Footprint:
         pattern = zip(self.strides, self.shape, strict=True)
         return Footprint.of_elements(self.start, pattern, self.dtype.itemsize)
 
     def spans_its_buffer(self) -> bool:
         """Whether it holds every element exactly once."""
-        whole = Footprint.of(Expr(), [(1, self.buffer.size * self.dtype.itemsize)])
-        same_count = self.dtype is self.buffer.dtype and self.size == self.buffer.size
-        return same_count and self.footprint() == whole
+        if self.dtype is not self.buffer.dtype or self.size != self.buffer.size:
+            return False
+        if self.start.value == 0 and self.strides == dense_strides(self.shape):
+            return True
+        return self.footprint() == Footprint.of(Expr(), [(1, self.size * self.dtype.itemsize)])
 
     def repeats_no_element(self) -> bool:
         """True only if that is certain."""
@@ -186,8 +204,6 @@ class Plan:
     arguments: list[Buffer]
     body: list[Node]
     results: list[View]
-    registers: Buffer | None
-    """The scalar engine's, if an instruction reads what an earlier one left there."""
 
 
 def blocks_of(node: Node) -> Sequence[list[Node]]:

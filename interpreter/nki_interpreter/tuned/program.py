@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.func import FuncOp
 
@@ -10,37 +10,50 @@ from nki_dialect.analysis.ranges import Ranges
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.tuned.batch import batch
 from nki_interpreter.tuned.build import build_plan
-from nki_interpreter.tuned.contract import contract
+from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, settle_accumulation
 from nki_interpreter.tuned.execute import BoundPlan
 from nki_interpreter.tuned.forward import forward
+from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Loop, Node, Plan, blocks_of
+from nki_interpreter.tuned.rings import fold_rings
 from nki_interpreter.tuned.widen import widen
 
 
 def tuned_plan(function: FuncOp, arguments_alias: bool = False) -> Plan:
     plan = build_plan(function, arguments_alias)
+    localise(plan.body, Ranges())
     widen(plan)
-    # Loops that only load tiles go first. Once those tiles are forwarded, a loop that multiplies
-    # them may turn out to be one matmul, which batching it would have hidden.
-    for copies_only in (True, False):
-        plan.body = _improve(plan.body, Ranges(), copies_only)
+    # Copies go first. A loop that multiplies the tiles may then turn out to be one matmul, which
+    # batching it would have hidden.
+    plan.body = _inside_out(forward, plan.body, Ranges())
+    fold_rings(plan)
+    plan.body = _inside_out(_merge_iterations, plan.body, Ranges())
     return plan
 
 
-def _improve(block: Sequence[Node], ranges: Ranges, copies_only: bool) -> list[Node]:
-    improved: list[Node] = []
+def _inside_out(
+    rewrite: Callable[[list[Node], Ranges], list[Node]], block: list[Node], ranges: Ranges
+) -> list[Node]:
     for node in block:
         if isinstance(node, Loop):
             node.bound_index(ranges)
         for inner in blocks_of(node):
-            inner[:] = _improve(inner, ranges, copies_only)
+            inner[:] = _inside_out(rewrite, inner, ranges)
+    return rewrite(block, ranges)
+
+
+def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
+    merged: list[Node] = []
+    for node in block:
         if not isinstance(node, Loop):
-            improved.append(node)
-        elif product := contract(node, ranges):
-            improved.append(product)
+            merged.append(node)
+        elif product := contract_loop(node, ranges):
+            merged.append(product)
         else:
-            improved += batch(node, ranges, copies_only) or [node]
-    return forward(improved, ranges)
+            merged += batch(node, ranges) or [node]
+    merged = contract_neighbours(merged, ranges)
+    settle_accumulation(merged)
+    return forward(merged, ranges)
 
 
 class TunedProgram:

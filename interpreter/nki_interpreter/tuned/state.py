@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from nki_dialect.affine import Division, Expr
+from nki_dialect.analysis.access import reach
 from nki_interpreter.memory import Accumulation, Array, Family, Machine, Tensor
 from nki_interpreter.tuned.plan import Buffer, Plan, View
 from nki_interpreter.tuned.scratch import aligned_bytes, assign_scratch
@@ -42,6 +44,8 @@ class State:
 
     def index(self, expression: Expr) -> Callable[[], int]:
         constant, values = expression.constant, self.values
+        if not expression.terms:
+            return lambda: constant
         plain, divided = [], []
         for atom, coefficient in expression.terms.items():
             if isinstance(atom, Division):
@@ -90,7 +94,7 @@ class State:
 
     def temporary(self, slot: int, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
         """An array for the length of one step. Those of one step need different slots."""
-        size = 1 << (int(np.prod(shape)) * dtype.itemsize - 1).bit_length()
+        size = 1 << (math.prod(shape) * dtype.itemsize - 1).bit_length()
         if (slot, size) not in self._temporaries:
             self._temporaries[slot, size] = aligned_bytes(size)
         return np.ndarray(shape, dtype, self._temporaries[slot, size])
@@ -98,6 +102,6 @@ class State:
 
 def _is_inside(view: View) -> bool:
     """A view that can never run may lie anywhere."""
-    footprint = view.footprint()
-    end = footprint.start.constant + sum(stride * (n - 1) for stride, n in footprint.dimensions)
-    return footprint.start.constant >= 0 and end < view.buffer.size * view.buffer.dtype.itemsize
+    below, above = reach(zip(view.strides, view.shape, strict=True))
+    start, room = view.start.constant, view.buffer.nbytes // view.held.itemsize
+    return start + below >= 0 and start + above < room

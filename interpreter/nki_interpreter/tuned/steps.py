@@ -25,6 +25,21 @@ _ROUNDING_SLOT = -1
 
 
 def bind_step(step: Step, state: State) -> Action:
+    action = _bind_meaning(step, state)
+    modelled = [state.array(step.op, view) for view in step.views.values() if view.is_modelled]
+    if not modelled or not isinstance(step.meaning, Compute):
+        return action
+
+    def locate_and_run() -> None:
+        # As on the reference path, a fresh `dst` turns undefined before any operand is read.
+        for locate in modelled:
+            locate()
+        action()
+
+    return locate_and_run
+
+
+def _bind_meaning(step: Step, state: State) -> Action:
     match step.meaning:
         case Move():
             return _bind_move(step, step.meaning, state)
@@ -139,14 +154,8 @@ class _ComputeBinding:
             if other_name == name:
                 continue
             overlaps = other.buffer is view.buffer or (other.is_modelled and view.is_modelled)
-            is_dst_itself = (other.start, other.shape, other.strides, other.dtype) == (
-                view.start,
-                view.shape,
-                view.strides,
-                view.dtype,
-            )
             is_allowed = name == DST and other_name in first_input and not view.is_modelled
-            if overlaps and not (is_dst_itself and is_allowed):
+            if overlaps and not (is_allowed and other.is_same_as(view)):
                 return False
         return view.repeats_no_element()
 
