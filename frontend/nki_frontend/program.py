@@ -16,6 +16,7 @@ from nki_dialect.analysis.usage import MemoryUse, memory_use
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.dialect import new_context
 from nki_dialect.files import replacing
+from nki_dialect.remarks import Remark, remarks
 from nki_dialect.targets import target_of
 from nki_dialect.text import located_parse_error, parse_module, print_module
 from nki_dialect.verification import kernels, verify
@@ -107,6 +108,10 @@ class Program:
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""
         return memory_use(self._function())
+
+    def remarks(self) -> list[Remark]:
+        """What the passes have to say, such as why they left a loop alone."""
+        return remarks(self._module)
 
     def estimate(
         self,

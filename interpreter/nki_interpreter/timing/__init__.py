@@ -2,7 +2,7 @@
 
 `plan` reads the IR once, into steps and loops whose indices are known. `core` plays them on one
 timeline per engine, with `hazards` for what a step waits for and `channel` for the DMA bandwidth.
-`steady` forecasts the iterations that `core` then skips.
+`steady` finds the trend of a loop, and `skip` continues it over iterations that are not played.
 """
 
 from nki_interpreter.timing.estimate import Estimate, estimate

@@ -3,36 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.enums import Engine
 from nki_interpreter.timing.channel import Channel
-from nki_interpreter.timing.hazards import Hazards, Repeat, Sweep
-from nki_interpreter.timing.nodes import ENGINES, Branch, Decision, Loop, Node, Place, Plan, Step
-from nki_interpreter.timing.periods import advance, end_of_pattern
+from nki_interpreter.timing.hazards import Hazards
+from nki_interpreter.timing.nodes import ENGINES, Branch, Decision, Loop, Node, Plan, Step
+from nki_interpreter.timing.periods import end_of_pattern
+from nki_interpreter.timing.skip import Skip, Touch, with_strides
 from nki_interpreter.timing.spans import Span
-from nki_interpreter.timing.steady import Sample, Trend, find_trend
+from nki_interpreter.timing.steady import Sample, find_trend
 
 _LANDING = 2
 """Iterations that are played after a skip, in which steps that drifted apart meet again."""
-_CURVE_PIECES = 8
-"""A loop whose iterations grow or shrink is measured anew at least so many times."""
-
-
-class Touch(NamedTuple):
-    """An access that has happened, or the like accesses of skipped iterations."""
-
-    step: Step
-    place: Place
-    span: Span
-    time: int
-    repeats: tuple[Repeat, ...] = ()
-
-    @property
-    def sweep(self) -> Sweep:
-        return Sweep(self.span, self.place.writes, self.time, self.repeats)
+_SHORTEST_SKIP = 4
+"""In periods. To play fewer costs less than to skip them."""
 
 
 class Core:
@@ -46,6 +33,8 @@ class Core:
         self._channel = Channel()
         self._hazards = {store: Hazards(pitch) for store, pitch in plan.pitches.items()}
         self._decided = 0
+        """When the last decision was taken, before which nothing more starts."""
+        self._deciding: set[int] = set()
         self._counters: dict[SSAValue, int] = {}
         self._touches: list[Touch] = []
         self.effort = 0
@@ -69,6 +58,7 @@ class Core:
                     )
                     self.run(node.body if holds else node.orelse)
                 case Decision():
+                    self._deciding.update(node.sources)
                     self._decided = max(self._decided, *(self._ends[n] for n in node.sources))
 
     def _play(self, step: Step) -> None:
@@ -112,82 +102,55 @@ class Core:
 
     def _follow_pattern(self, loop: Loop, first: int, end: int) -> None:
         """Play a stretch of like iterations until they settle, and skip what that allows."""
-        done, frontier, samples = first, self._channel.frontier, []
-        while (left := (end - done - _LANDING) // loop.period - 1) > 0:
+        done, frontier = first, self._channel.frontier
+        samples: list[Sample] = []
+        while (left := (end - done - _LANDING) // loop.period - 1) >= _SHORTEST_SKIP:
             mark = len(self._touches)
             self._iterate(loop, done, done + loop.period)
             done += loop.period
             samples.append(Sample(self.counts[loop.steps], self._ends[loop.steps], self.effort))
             if (trend := find_trend(samples)) is None:
                 continue
-            if not trend.is_linear:
-                longest = min(done - first, (end - first) // _CURVE_PIECES)
-                left = min(left, max(1, longest // loop.period))
-            touches = {(t.place, t.span, t.repeats): t for t in self._touches[mark:]}
-            skip = _Skip(loop, trend, list(touches.values()), left)
-            if (periods := min([left, *self._obstacles(skip, frontier)])) > 0:
-                self._skip(skip._replace(periods=periods))
+            longest = trend.reach(done - first, end - first) // loop.period
+            if longest < _SHORTEST_SKIP:
+                continue
+            touches = with_strides(self._touches[mark:], loop)
+            skip = Skip(self._steps[loop.steps], trend, touches, min(left, longest))
+            limits = *skip.obstacles(self._hazards), *self._crossings(skip, samples[0], frontier)
+            if (periods := min([skip.periods, *limits])) > 0:
+                self._skip(replace(skip, periods=periods))
                 done += periods * loop.period
-                samples = []
+            samples = []
         self._iterate(loop, done, end)
 
-    def _obstacles(self, skip: _Skip, frontier: int) -> Iterator[int]:
-        """After how many periods something from before the loop may break its trend."""
-        delays = skip.delays(self._steps)
-        for step, delay in delays.items():
-            # Up to the frontier that the loop found, its transfers get only what others left.
-            lead = frontier - (self._ends[step.number] - step.latency)
-            if step.engine is Engine.dma and 0 < lead < delay:
-                yield lead * skip.periods // delay
-        for touch in skip.repeated_touches(delays, only_moving=True):
-            yield from self._hazards[touch.place.store].obstacles(touch.sweep)
+    def _crossings(self, skip: Skip, since: Sample, frontier: int) -> Iterator[int]:
+        """After how many periods a transfer, so far living on what was left, passes `frontier`."""
+        for step, earlier in zip(skip.steps, since.ends, strict=True):
+            delay, passed = skip.delays[step], frontier + step.latency
+            if step.engine is Engine.dma and delay and earlier < passed:
+                yield (passed - self._ends[step.number]) * skip.periods // delay
 
-    def _skip(self, skip: _Skip) -> None:
-        steps, delays = self._steps[skip.loop.steps], skip.delays(self._steps)
-        counts = dict(zip(steps, skip.trend.counts_in(skip.periods), strict=True))
+    def _skip(self, skip: Skip) -> None:
+        steps = [step for step in skip.steps if skip.counts[step]]
         for step in steps:
-            self.counts[step.number] += counts[step]
+            self.counts[step.number] += skip.counts[step]
             if step.engine is not Engine.dma:
-                self._free[step.engine] += counts[step] * step.busy
+                self._free[step.engine] += skip.counts[step] * step.busy
 
-        for step in sorted(filter(counts.get, steps), key=lambda step: self._ends[step.number]):
+        delays = dict(skip.delays)
+        for step in sorted(steps, key=lambda step: self._ends[step.number]):
             start = self._ends[step.number] - step.latency
             done = start + delays[step]
             if step.engine is Engine.dma:
-                done = self._channel.spread(start, done, counts[step] * step.busy)
+                done = self._channel.spread(start, done, skip.counts[step] * step.busy)
                 delays[step] = done - start
             else:
                 self._free[step.engine] = max(self._free[step.engine], done)
             self._ends[step.number] = done + step.latency
+            if step.number in self._deciding:
+                self._decided = max(self._decided, self._ends[step.number])
 
-        for touch in skip.repeated_touches(delays):
-            self._hazards[touch.place.store].add(touch.sweep)
-            self._touches.append(touch)
-
-
-class _Skip(NamedTuple):
-    """Some periods of a loop, taken to go on like the last one that was played."""
-
-    loop: Loop
-    trend: Trend
-    touches: Sequence[Touch]
-    """Those of that last period."""
-    periods: int
-
-    def delays(self, steps: Sequence[Step]) -> dict[Step, int]:
-        return dict(zip(steps[self.loop.steps], self.trend.delays_in(self.periods), strict=True))
-
-    def repeated_touches(
-        self, delays: dict[Step, int], *, only_moving: bool = False
-    ) -> Iterator[Touch]:
-        for touch in self.touches:
-            delay = delays[touch.step]
-            if stride := advance(touch.place.offset, self.loop.counter, self.loop.period):
-                repeat = Repeat(self.periods, stride, delay // self.periods)
-                yield touch._replace(
-                    span=Span(touch.span.start + stride, touch.span.dimensions),
-                    time=touch.time + repeat.delay,
-                    repeats=(*touch.repeats, repeat),
-                )
-            elif not only_moving:
-                yield touch._replace(time=touch.time + delay)
+        for touch, stride in skip.touches:
+            later = touch.continued(skip.periods, stride, delays[touch.step])
+            self._hazards[touch.place.store].add(later.sweep)
+            self._touches.append(later)

@@ -95,6 +95,7 @@ class Hazards:
     """The history of one store. Overlaps are worked out once for each span, not for each access."""
 
     def __init__(self, pitch: int) -> None:
+        self.pitch = pitch
         self._by_span: dict[Span, Record] = {}
         self._records = SpanIndex[Record](pitch)
         self._sweeps = SpanIndex[Sweep](pitch)

@@ -19,7 +19,7 @@ from nki_dialect.enums import Engine
 from nki_dialect.syntax import Pattern
 
 TICKS_PER_SECOND = 10**12
-ENGINES = tuple(engine for engine in Engine if engine is not Engine.unknown)
+ENGINES: tuple[Engine, ...] = tuple(engine for engine in Engine if engine is not Engine.unknown)
 
 Counters: TypeAlias = Mapping[SSAValue, int]
 

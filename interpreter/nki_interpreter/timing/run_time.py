@@ -50,7 +50,7 @@ class RunTime:
         self._counters: set[SSAValue] = set()
         self._meanings: dict[SSAValue, Expr] = {}
         self._truths: dict[SSAValue, list[Predicate]] = {}
-        self._sources: dict[SSAValue, set[int]] = {}
+        self._sources: dict[SSAValue, tuple[int, ...]] = {}
         self.assumptions: dict[Note, None] = {}
 
     def resolved(self, expression: Expr) -> Expr:
@@ -78,14 +78,14 @@ class RunTime:
 
     def load(self, op: Operation, step: int) -> None:
         (result,) = op.results
-        self._sources[result] = {step}
+        self._sources[result] = (step,)
         if (value := self._given("scalars", op)) is not None:
             self._meanings[result] = Expr(value)
 
     def derive(self, op: Operation) -> None:
         """Pass the sources on, through arithmetic or a view."""
         if sources := self.sources(op):
-            self._sources.update(dict.fromkeys(op.results, set(sources)))
+            self._sources.update(dict.fromkeys(op.results, tuple(sources)))
 
     def compute(self, op: Operation) -> None:
         """Follow arithmetic as far as it is affine. It is taken not to overflow."""

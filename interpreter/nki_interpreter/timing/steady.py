@@ -23,6 +23,10 @@ _LEAST_EFFORT = 128
 _PATIENCE = 2048
 """The effort after which the average rate serves, though no rhythm has shown."""
 _PATIENT_PERIODS = 8
+_REACH = 16
+"""A trend is trusted for so many times the iterations before it: it may belong to the start."""
+_CURVE_PIECES = 8
+"""A loop whose iterations grow or shrink is measured anew at least so many times."""
 
 
 class Sample(NamedTuple):
@@ -40,9 +44,10 @@ class Trend(NamedTuple):
     instructions: int
     """While so many instructions ran, the end of each step moved by its delay."""
 
-    @property
-    def is_linear(self) -> bool:
-        return len(self.differences) == 1
+    def reach(self, done: int, trips: int) -> int:
+        """For how many more iterations it may be followed."""
+        is_linear = len(self.differences) == 1
+        return done * _REACH if is_linear else min(done, trips // _CURVE_PIECES)
 
     def counts_in(self, periods: int) -> list[int]:
         """How often each step will run, by Newton's formula."""

@@ -1,0 +1,77 @@
+"""What skipping iterations costs `Program.estimate()` in accuracy, and what it saves in time.
+
+Each program is also timed with every iteration played. Times are CPU seconds.
+"""
+
+import argparse
+import statistics
+import time
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+from long_kernels import long_kernel, repeated
+
+from nki_dialect.verification import kernels
+from nki_frontend.pausing import collector_paused
+from nki_interpreter.timing import RunTimeFacts, estimate
+from random_kernels import random_kernel
+from workloads import ALL_WORKLOADS, fetch
+
+
+def timed(program, *, extrapolate=True):
+    """The estimated seconds, and the seconds that it took to get them."""
+    (function,) = kernels(program.module)
+    start = time.process_time()
+    with collector_paused():
+        seconds = estimate(function, RunTimeFacts(trips=8), extrapolate=extrapolate).seconds
+    return seconds, time.process_time() - start
+
+
+def compared(program):
+    """The relative error of skipping, and the time with and without it."""
+    (quick, quick_time), (full, full_time) = timed(program), timed(program, extrapolate=False)
+    return abs(quick - full) / (full or 1), quick_time, full_time
+
+
+def summarise(label, programs):
+    errors, quick_times, full_times = zip(*map(compared, programs), strict=True)
+    print(
+        f"{len(errors)} {label}: median error {statistics.median(errors):.2%}, "
+        f"{sum(error > 0.01 for error in errors)} over 1%, worst {max(errors):.2%}; "
+        f"{sum(full_times) / sum(quick_times):.1f} times as fast"
+    )
+
+
+@nki.jit(platform_target="trn2")
+def unrolled_copy(x):
+    out = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
+    for j in nl.static_range(x.shape[1] // 8):
+        nisa.dma_copy(dst=out[:, nl.ds(j * 8, 8)], src=fetch(x[:, nl.ds(j * 8, 8)]))
+    return out
+
+
+def copying(instructions):
+    x = nki.TensorSpec((128, 4 * instructions), nl.float32)
+    return unrolled_copy.trace(x).lower("nki-allocate")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=200)
+    seeds = range(parser.parse_args().seeds)
+
+    for name, work in ALL_WORKLOADS.items():
+        kernel = nki.jit(work.kernel.__wrapped__, platform_target="trn2")
+        error, quick, full = compared(kernel.trace(*work.inputs(work.size, 0)).lower())
+        print(f"{name:<15} error {error:.2%}, {quick:.3f} s, {full / quick:.1f} times as fast")
+    summarise("random kernels", (repeated(random_kernel(s).trace().lower(), 100) for s in seeds))
+    summarise("long kernels", map(long_kernel, seeds))
+
+    print(f"a loop of a million iterations: {timed(repeated(copying(2), 10**6))[1]:.3f} s")
+    small, large = (timed(copying(instructions))[1] for instructions in (10_000, 100_000))
+    print(f"100,000 unrolled instructions: {large:.1f} s, {large / small:.1f} times 10,000")
+
+
+if __name__ == "__main__":
+    main()
