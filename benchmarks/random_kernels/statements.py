@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import accumulate
 
 from random_kernels.features import Feature
 from random_kernels.instructions import INSTRUCTIONS, is_even
@@ -213,10 +214,12 @@ def no_reorder(w: Writer) -> None:
 @STATEMENTS.add(6, Feature.STAGES, _may_loop)
 def staged_loop(w: Writer) -> None:
     count = w.between(2, 4)
-    stages = (
-        sorted(w.between(0, count - 1) for _ in range(count)) if w.chance(0.3) else range(count)
-    )
-    turns = w.random.sample(range(count), count) if w.chance(0.3) else None
+    stages = list(accumulate((int(w.chance(0.8)) for _ in range(count - 1)), initial=0))
+    turns = None
+    if w.chance(0.3):
+        # The scopes of one stage must run in the order in which they are written.
+        drawn = sorted(zip(stages, w.random.sample(range(count), count), strict=True))
+        turns = [turn for _, turn in drawn]
     at_run_time = w.chance(0.4, Feature.RUN_TIME_LOOPS)
     with ExitStack() as blocks:
         blocks.enter_context(

@@ -33,9 +33,10 @@ def _check_assigned(tile: Tile) -> None:
                 Limit("first partition", partition, 0, target.partitions - kind.rows),
                 Limit("first byte", byte, 0, target.capacity(kind.space) - kind.row_bytes),
             ):
-                if (found := find_breach(tile.op, limit, Ranges())) is not Verdict.SAFE:
-                    shown = "no bound on it" if found is Verdict.UNKNOWN else found
-                    message = f"its {limit.what} may be from 0 to {limit.high}, found {shown}"
+                if find_breach(tile.op, limit, Ranges()) is not Verdict.SAFE:
+                    low, high = Ranges().of(limit.index)
+                    message = f"its {limit.what} must be from 0 to {limit.high}"
+                    message += f", and may be from {low} to {high}"
                     raise RuleError(message, Code.OVER_CAPACITY)
         else:
             check_address(kind, (partition.constant, byte.constant), target)

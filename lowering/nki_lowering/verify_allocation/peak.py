@@ -15,6 +15,7 @@ from nki_dialect.enums import Space
 from nki_dialect.ops import ForOp, IfOp, WhileOp
 from nki_dialect.targets import Target, target_of
 from nki_lowering.verify_allocation.areas import Box
+from nki_lowering.verify_allocation.conditions import predicates_of
 from nki_lowering.verify_allocation.replay import is_counted, outline
 from nki_lowering.verify_allocation.tiles import Tile, Touch, survey
 
@@ -121,7 +122,7 @@ class _Timeline:
                     self.use(touch)
 
     def is_skipped(self, op: Operation) -> bool:
-        if not isinstance(op, IfOp) or not isinstance(tests := op.condition(), list):
+        if not isinstance(op, IfOp) or not (tests := predicates_of(op)):
             return False
         known = ((test, self.value(test.difference)) for test in tests)
         return any(n is not None and not test.comparison.holds(n) for test, n in known)

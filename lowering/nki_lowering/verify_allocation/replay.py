@@ -19,6 +19,7 @@ from nki_dialect.affine import Division, Expr, Predicate
 from nki_dialect.analysis.ranges import Ranges, loop_of
 from nki_dialect.enums import Comparison
 from nki_dialect.ops import ForOp, IfOp, WhileOp
+from nki_lowering.verify_allocation.conditions import predicates_of
 
 State = TypeVar("State")
 
@@ -63,10 +64,7 @@ def _tests_of(op: Operation) -> Sequence[Predicate] | None:
     if isinstance(op, ForOp):
         lower, upper = op.bounds()
         return [Predicate(upper - lower, Comparison.GT)]
-    if isinstance(op, IfOp):
-        condition = op.condition()
-        return None if isinstance(condition, SSAValue) else condition
-    return ()
+    return predicates_of(op) if isinstance(op, IfOp) else ()
 
 
 def outline(instructions: Iterable[Operation]) -> dict[Block, list[Operation]]:
@@ -86,7 +84,11 @@ class Replay(ABC, Generic[State]):
     """States are immutable, and compare equal when they mean the same."""
 
     def __init__(
-        self, instructions: Iterable[Operation], followed: Iterable[Expr], *, every_test: bool
+        self,
+        instructions: Iterable[Operation],
+        followed: Iterable[Expr | Predicate],
+        *,
+        every_test: bool,
     ) -> None:
         """Without `every_test`, a test is decided only if its indices have values anyway."""
         self.blocks = outline(instructions)
@@ -101,9 +103,10 @@ class Replay(ABC, Generic[State]):
             self._follow(index)
         for test in (test for tests in self.tests.values() for test in tests or ()):
             if every_test or self._periods.keys() >= set(test.difference.variables()):
-                self._follow(test.difference, test)
+                self._follow(test)
 
-    def _follow(self, index: Expr, test: Predicate | None = None) -> None:
+    def _follow(self, subject: Expr | Predicate) -> None:
+        index = subject.difference if isinstance(subject, Predicate) else subject
         if not index.terms or not _is_knowable(index):
             return
         self._followed.add(index)
@@ -114,8 +117,8 @@ class Replay(ABC, Generic[State]):
                     for bound in loop.bounds():
                         self._follow(bound)
             period, change = _drift(index, variable)
-            if change and test:
-                self._thresholds[variable].append(test)
+            if change and isinstance(subject, Predicate):
+                self._thresholds[variable].append(subject)
             else:
                 self._periods[variable] = 0 if change else math.lcm(self._periods[variable], period)
 

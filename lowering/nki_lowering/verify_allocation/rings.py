@@ -10,15 +10,14 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from xdsl.dialects import affine, arith
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation, SSAValue
 
-from nki_dialect.affine import Division, Expr, Predicate, from_affine_map
+from nki_dialect.affine import Division, Expr, Predicate
 from nki_dialect.analysis.effects import new_variable
 from nki_dialect.analysis.ranges import loop_of
 from nki_dialect.enums import Comparison
 from nki_dialect.ops import ForOp, IfOp, IndexOp, WhileOp
+from nki_lowering.verify_allocation.conditions import expression_of, predicates_of
 from nki_lowering.verify_allocation.tiles import Tile, Touch
 
 Facts = list[Expr]
@@ -56,7 +55,7 @@ class _Uses:
             if isinstance(parent, ForOp):
                 (lower, upper), index = parent.bounds(), Expr.of(parent.index)
                 self.facts += [index - lower, upper - index - 1, -((index - lower) % parent.step)]
-            elif isinstance(parent, IfOp) and isinstance(tests := parent.condition(), list):
+            elif isinstance(parent, IfOp) and (tests := predicates_of(parent)):
                 if op.parent is not parent.block:
                     opposite = [Predicate(t.difference, t.comparison.negated) for t in tests]
                     tests = opposite if len(tests) == 1 else []
@@ -115,22 +114,10 @@ def _definitions(facts: Facts) -> Facts:
 
 
 def _definition(variable: SSAValue) -> Facts:
-    """Sums of scalars may wrap, so they say nothing."""
-    value = Expr.of(variable)
-    match op := variable.owner:
-        case IndexOp():
-            (low, high), scalar = op.limits, Expr.of(op.scalar)
-            return [value - low, high - value, value - scalar, scalar - value]
-        case affine.ApplyOp():
-            same = from_affine_map(op.operands, op.map, 1)[0]
-        case arith.ConstantOp(value=IntegerAttr() as constant):
-            same = Expr(constant.value.data)
-        case arith.MaxSIOp():
-            return [value - Expr.of(operand) for operand in op.operands]
-        case arith.MinSIOp():
-            return [Expr.of(operand) - value for operand in op.operands]
-        case _:
-            return []
+    value, same = Expr.of(variable), expression_of(variable)
+    if isinstance(op := variable.owner, IndexOp):
+        (low, high), same = op.limits, expression_of(op.scalar)
+        return [value - low, high - value, value - same, same - value]
     return [value - same, same - value]
 
 

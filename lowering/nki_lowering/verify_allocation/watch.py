@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 from xdsl.ir import Block, Operation
 
-from nki_dialect.affine import Expr
-from nki_dialect.ops.fields import Use
+from nki_dialect.affine import Expr, Predicate
+from nki_dialect.enums import Comparison
+from nki_dialect.ops.fields import Condition, Use
 from nki_dialect.ops.instruction import PSUM_ACCUMULATION
 from nki_lowering.verify_allocation.areas import Area, Box, run_of_bits
 from nki_lowering.verify_allocation.damage import Culprit, Damage
@@ -27,6 +28,13 @@ def resumes(touch: Touch) -> bool:
     """Whether the operand is added to only where its own tile was written before."""
     state = touch.op.state().get(PSUM_ACCUMULATION) if touch.reads and touch.writes else None
     return state is not None and Use.READ in state
+
+
+def _conditions(touch: Touch) -> list[Expr]:
+    """What may decide whether an operand is set or added to. Each holds if it is positive."""
+    fields = touch.op.FIELDS if touch.reads and touch.writes else ()
+    tests = (field.read(touch.op) for field in fields if isinstance(field, Condition))
+    return [test for test in tests if test is not None]
 
 
 class Identity(Enum):
@@ -80,7 +88,7 @@ class Watch(Replay[_State]):
         self.displacers: dict[int, Culprit] = {}
         self.touches: dict[Operation, list[Touch]] = defaultdict(list)
         self.selectors: dict[Touch, Expr] = {}
-        followed: list[Expr] = []
+        followed: list[Expr | Predicate] = []
         for touch in sorted(touches, key=lambda touch: (touch.position, touch.access.field)):
             tile, access = touch.tile, touch.access
             is_victim = tile in self.victims
@@ -94,7 +102,7 @@ class Watch(Replay[_State]):
             followed += [self.selectors[touch], *tile.addresses[0]]
             if closely and (is_victim or tile.is_pinned):
                 followed += [access.partition, access.offset]
-                followed += touch.op.indices().values() if touch.reads and touch.writes else ()
+                followed += [Predicate(test, Comparison.GT) for test in _conditions(touch)]
         super().__init__(self.touches, followed, every_test=closely)
 
     def find(self) -> Clobber | None:
@@ -203,8 +211,8 @@ class Watch(Replay[_State]):
         if resumes(touch):
             return self.identity is not Identity.NONE
         if touch.writes:
-            known = [i for i in touch.op.indices().values() if self.value(i) is not None]
-            values = {v: Expr(self.values[v]) for index in known for v in index.variables()}
+            known = [test for test in _conditions(touch) if self.value(test) is not None]
+            values = {v: Expr(self.values[v]) for test in known for v in test.variables()}
             if touch.op.sets(touch.access.field, values):
                 return False
         return self.identity is Identity.NONE or not touch.tile.is_pinned

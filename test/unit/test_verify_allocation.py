@@ -1,0 +1,169 @@
+"""`nki-verify-allocation` against the interpreter and against brute force, and `live_peak`."""
+
+import itertools
+import random
+from collections import Counter
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+import pytest
+
+from helpers import fetch, hbm, pinned, psum, ramp, sbuf, scaled, stored
+from nki_dialect.ops.memory import Placement
+from nki_dialect.verification import kernels
+from nki_lowering.verify_allocation import live_peak
+from random_kernels import ALL_FEATURES, Feature, random_kernel
+from random_kernels.checks import results, same_bits
+from random_kernels.mutants import mutant
+
+TILE = "!nki.tensor<4x8xf32, sbuf>"
+
+
+def is_accepted(program):
+    try:
+        program.lower("nki-verify-allocation")
+    except nki.KernelError as error:
+        (finding,) = error.findings
+        if finding.code != "clobbered-tile":
+            raise
+        return False
+    return True
+
+
+def test_every_mutant_that_changes_the_result_is_rejected():
+    # A clobbered trip count could keep the interpreter busy for hours.
+    features = ALL_FEATURES & ~Feature.RUN_TIME_LOOPS & ~Feature.SBUF_PRESSURE
+    verdicts = Counter()
+    for seed in range(40):
+        case, chance = random_kernel(seed, features), random.Random(seed)
+        placed = case.trace().lower("nki-allocate")
+        want = results(placed, case, reference=True)
+        for module in filter(None, (mutant(placed, chance) for _ in range(4))):
+            program = nki.Program(module)
+            try:
+                changed = not all(map(same_bits, results(program, case, reference=True), want))
+            except IndexError:
+                changed = True
+            accepted = is_accepted(program)
+            assert not (changed and accepted), f"seed {seed}:\n{program}"
+            verdicts[changed, accepted] += 1
+    assert verdicts[True, False] >= 50
+    assert verdicts[False, True] >= 10
+
+
+def ring_program(slots, lags, trips):
+    """Iteration `i` uses member `i - lag` for each lag in turn: 0 writes, and the others read."""
+    addresses = [[0, 32 * slot] for slot in range(slots)]
+    uses = "".join(
+        f"""
+        nki.if (%i ge {lag}) {{
+          %member = nki.member %ring[%i - {lag}]
+          nki.dma_copy({"dst = %x, src = %member" if lag else "dst = %member, src = %x"})
+        }}"""
+        for lag in lags
+    )
+    return nki.Program.parse(f"""
+    func.func @ring(%x: !nki.tensor<4x8xf32, shared_hbm>, %y: !nki.tensor<1x1xi32, shared_hbm>) {{
+      %scalar = nki.scalar_load(src = %y)
+      %n = arith.index_cast %scalar : i32 to index
+      %ring = nki.family assigned {addresses} : !nki.family<{2**31 if trips != 12 else 12} x {TILE}>
+      nki.for dynamic %i = 0 to {trips} {{ {uses} }}
+      func.return
+    }}""")
+
+
+def keeps_its_members(slots, lags):
+    holder = {}
+    for i, lag in itertools.product(range(12), lags):
+        if not lag:
+            holder[i % slots] = i
+        elif i >= lag and holder[(i - lag) % slots] != i - lag:
+            return False
+    return True
+
+
+@pytest.mark.parametrize("trips", [12, 10**9, "%n"])
+def test_a_ring_passes_exactly_when_it_has_enough_slots(trips):
+    orders = [*itertools.permutations((0, 1, 3)), (0, 2), (2, 0), (0,)]
+    for slots, lags in itertools.product(range(1, 5), orders):
+        want = keeps_its_members(slots, lags)
+        assert is_accepted(ring_program(slots, lags, trips)) == want, (slots, lags)
+
+
+def test_the_error_points_to_the_kernels_lines():
+    def kernel(x):
+        kept = sbuf(x.shape, x.dtype)
+        intruder = sbuf(x.shape, x.dtype)
+        nisa.dma_copy(dst=kept, src=x)
+        nisa.memset(dst=intruder, value=1.0)
+        nisa.tensor_tensor(dst=intruder, data1=kept, data2=intruder, op=nl.add)
+
+    program = nki.jit(kernel).trace(ramp(4, 8))
+    for op in program.module.walk():
+        if op.name == "nki.alloc":
+            op.place(Placement.ASSIGNED, [(0, 0)])
+    with pytest.raises(nki.KernelError, match=r"`data1` of nki\.tensor_tensor reads") as caught:
+        program.lower("nki-verify-allocation")
+    (finding,) = caught.value.findings
+    first = kernel.__code__.co_firstlineno
+    assert (finding.file, finding.line) == (__file__, first + 5)
+    assert (finding.notes[0].file, finding.notes[0].line) == (__file__, first + 4)
+    assert "nki.memset writes" in finding.notes[0].message
+
+
+def peak_of(kernel, *arrays):
+    """The peak, which placement must neither change nor beat."""
+    traced = nki.jit(kernel).trace(*arrays)
+    placed = traced.lower("nki-allocate")
+    before, after = (live_peak(kernels(program.module)[0]) for program in (traced, placed))
+    assert before == after <= placed.memory().sbuf_bytes
+    return before
+
+
+def test_a_chain_keeps_two_tiles_live():
+    assert peak_of(lambda x: stored(scaled(scaled(fetch(x), 2.0), 2.0)), ramp(128, 16)) == 2 * 64
+
+
+def test_a_tile_is_live_throughout_a_loop_that_carries_it():
+    def kernel(x):
+        out, carried = hbm(x.shape), fetch(x)
+        for _ in range(5):
+            nisa.dma_copy(dst=out, src=carried)
+            nisa.dma_copy(dst=out, src=scaled(fetch(x), 2.0))
+        return out
+
+    assert peak_of(kernel, ramp(128, 16)) == 3 * 64
+
+
+def test_the_members_of_a_family_live_one_by_one():
+    def kernel(x):
+        tile = fetch(x)
+        for _ in range(9):
+            tile = scaled(tile, 2.0)
+        return stored(tile)
+
+    assert peak_of(kernel, ramp(128, 16)) == 2 * 64
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns"),
+    [([32] * 4, 1), ([32] * 5, 2), ([64] * 3, 2), ([64, 8, 8], 1), ([128, 1], 2), ([65, 65], 2)],
+)
+def test_narrow_tiles_count_as_packed_side_by_side(rows, columns):
+    def kernel(x):
+        tiles = [fetch(x[0:count]) for count in rows]
+        return [stored(tile) for tile in tiles]
+
+    assert peak_of(kernel, ramp(128, 16)) == columns * 64
+
+
+def test_pinned_bytes_count_once_and_psum_not_at_all():
+    def kernel(x):
+        low, high, bank = pinned(x.shape, 0), pinned(x.shape, 32), psum(x.shape)
+        nisa.dma_copy(dst=low, src=x)
+        nisa.tensor_copy(dst=bank, src=low)
+        nisa.tensor_tensor(dst=high, data1=bank, data2=low, op=nl.add)
+        return stored(high)
+
+    assert peak_of(kernel, ramp(128, 16)) == 96
