@@ -1,4 +1,4 @@
-"""`nki-multi-buffer`: give a tile that recurs a ring, so that one use need not wait for the last."""
+"""`nki-multi-buffer`: give a recurring tile a ring, so that one use need not wait for the last."""
 
 from __future__ import annotations
 
