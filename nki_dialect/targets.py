@@ -48,6 +48,7 @@ class Target:
     has_exact_transpose: bool
     has_hardware_descriptors: bool
     has_immediate_bias: bool
+    has_reciprocal_bias: bool
     has_scalar_engine_copy: bool
     has_magnitude_operators: bool = False
     dma_priorities: int = 0
@@ -91,6 +92,7 @@ TRN1 = Target(
     has_exact_transpose=False,
     has_hardware_descriptors=False,
     has_immediate_bias=False,
+    has_reciprocal_bias=False,
     has_scalar_engine_copy=False,
 )
 TRN2 = replace(
@@ -106,6 +108,7 @@ TRN2 = replace(
     has_exact_transpose=True,
     has_hardware_descriptors=True,
     has_immediate_bias=True,
+    has_reciprocal_bias=True,
     has_scalar_engine_copy=True,
 )
 TRN3 = replace(

@@ -85,6 +85,10 @@ class ActivationOp(Instruction):
             f"`bias` must be a tile on {target.name}, found {self.bias}",
         )
         rules.require(
+            target.has_reciprocal_bias or self.op is not Operator.reciprocal or self.bias is None,
+            f"reciprocal takes no `bias` on {target.name}",
+        )
+        rules.require(
             self.reduce_op is not None or not self.reduces,
             f"`reduce_cmd` {self.reduce_cmd.name} needs `reduce_op`",
         )
