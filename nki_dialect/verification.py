@@ -17,12 +17,13 @@ from nki_dialect.analysis.liveness import lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.enums import HBM, Space
+from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, check_address
 from nki_dialect.ops.rules import require
 from nki_dialect.targets import TARGET_ATTRIBUTE, Target, target_of
 from nki_dialect.text import VERSION_ATTRIBUTE, check_version
-from nki_dialect.types import FamilyType, TensorType
+from nki_dialect.types import FamilyType, Modifiers, TensorType, tensor_type
 
 
 def verify(module: ModuleOp) -> None:
@@ -41,7 +42,7 @@ def verify(module: ModuleOp) -> None:
     for op in module.walk():
         if isinstance(op, Instruction | ReturnOp):
             with _located(op):
-                _verify_bounds(op, ranges)
+                _verify_accesses(op, ranges)
     for function in kernels(module):
         _verify_addresses(function, ranges)
 
@@ -116,8 +117,13 @@ def _verify_kernel(function: FuncOp) -> None:
         )
 
 
-def _verify_bounds(op: Operation, ranges: Ranges) -> None:
+def _verify_accesses(op: Operation, ranges: Ranges) -> None:
     for access in accesses(op) if isinstance(op, Instruction) else map(Access.to, op.operands):
+        modifiers = access.view.modifiers | tensor_type(access.root).modifiers
+        require(
+            Use.WRITE not in access.use or Modifiers.Immutable not in modifiers,
+            f"`{access.field}` is immutable, so it cannot be written",
+        )
         for limit in access.limits():
             if isinstance(value := find_breach(op, limit, ranges), int):
                 raise limit.exceeded(value, f"`{access.field}`")

@@ -42,6 +42,7 @@ builtin.module attributes {nki.target = "trn2", nki.format_version = 1 : i64} {
     nki.for affine %i = 0 to 8 {
       %moving = nki.alloc pinned [(%i mod 4) * 32, (%i floordiv 4) * 32 + 64] : !nki.tensor<32x8xf32, sbuf>
       %wanted = nki.alloc ring 3 by %i + 1 : !nki.tensor<32x8xf32, sbuf>
+      %shared = nki.alloc ring 3 by 2 {nki.ring_id = 0 : i64} : !nki.tensor<32x8xf32, sbuf>
       %placed = nki.alloc ring 3 assigned [0, (%i mod 3) * 32 + 128] : !nki.tensor<32x8xf32, sbuf>
     }
     func.return

@@ -250,6 +250,14 @@ func.func @ring_that_nothing_turns() {
 
 // -----
 
+func.func @shared_ring_without_a_ring() {
+  // CHECK: :[[# @LINE + 1]]: error: nki.alloc: nki.ring_id must be an integer, on a ring that has no address yet
+  %a = nki.alloc {nki.ring_id = 0} : !nki.tensor<4x8xf32, sbuf>
+  func.return
+}
+
+// -----
+
 func.func @spill_slot_on_the_chip() {
   // CHECK: :[[# @LINE + 1]]: error: nki.alloc: a spill slot must be in private_hbm, found sbuf
   %a = nki.alloc {nki.spill} : !nki.tensor<4x8xf32, sbuf>

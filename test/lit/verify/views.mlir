@@ -122,6 +122,15 @@ func.func @backwards_out_of_bounds() {
 
 // -----
 
+func.func @write_through_a_view(%x: !nki.tensor<8xf32, shared_hbm, immutable>) {
+  %v = nki.ap %x[0] [[1, 8]] : !nki.tensor<8xf32, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]: error: nki.dma_copy: `dst` is immutable, so it cannot be written
+  nki.dma_copy(dst = %v, src = %x)
+  func.return
+}
+
+// -----
+
 func.func @member_out_of_bounds() {
   %f = nki.family : !nki.family<4 x !nki.tensor<4x8xf32, sbuf>>
   %m = nki.member %f[4]
