@@ -190,12 +190,12 @@ class modified_tensor_type(_modified_type, tensor_type):
 class concrete_tensor_type(tensor_type):
     """For the tracer's own classes, which are called and tested at the speed of plain ones."""
 
-    __instancecheck__ = type.__instancecheck__
+    __instancecheck__: Any = type.__instancecheck__
     __call__ = type.__call__
 
 
 class concrete_scalar_type(scalar_type):
-    __instancecheck__ = type.__instancecheck__
+    __instancecheck__: Any = type.__instancecheck__
     __call__ = type.__call__
 
 

@@ -103,6 +103,11 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         return self.storage.label
 
     @property
+    def address(self) -> tuple[int, ...] | None:
+        """The partition and byte that the storage is pinned to, if it is."""
+        return self.storage.address or None
+
+    @property
     def data(self) -> Self:
         """The tensor itself, so that it may stand where a grid does."""
         return self

@@ -113,18 +113,18 @@ class Contract:
 
     def _frozen_by(self, arguments: Mapping[str, object]) -> set[Storage]:
         """The tensors that only `Immutable` parameters receive, in whole or in part."""
-        views: list[NkiTensor] = []
-        frozen: list[NkiTensor] = []
+        leaves: list[object] = []
+        frozen: Counter[Storage] = Counter()
         for name, value in arguments.items():
-            map_leaves(value, lambda _, leaf: isinstance(leaf, NkiTensor) and views.append(leaf))
+            map_leaves(value, lambda _, leaf: leaves.append(leaf))
             for view, modifiers in _modifiers(self._matched(name, value)):
                 if Modifiers.Mutable in modifiers and view.storage in active().immutable:
                     message = f"{_subject(name)} must be Mutable, found an Immutable tensor"
                     raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError)
                 if Modifiers.Immutable in modifiers:
-                    frozen.append(view)
-        writable = Counter(view.storage for view in views) - Counter(v.storage for v in frozen)
-        return {view.storage for view in frozen} - set(writable)
+                    frozen[view.storage] += 1
+        passed = Counter(leaf.storage for leaf in leaves if isinstance(leaf, NkiTensor))
+        return {storage for storage, count in frozen.items() if count == passed[storage]}
 
     def placed(self, name: str, kind: TensorType) -> TensorType:
         """The type of an array argument, in the part of HBM that its annotation asks for."""

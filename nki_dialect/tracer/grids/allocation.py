@@ -100,9 +100,7 @@ def empty_like(
         shape = tuple(x.shape[axis] for axis in _order(transpose_axes, x.shape, space))
         return _new_tensor(shape, dtype, space, name, address)
 
-    batches, tiled = x._axes[: -x._rank], x._axes[-x._rank :]
-    order = _order(transpose_axes, [min(axis.tile, axis.extent) for axis in tiled], space)
-    models = [*batches, *(tiled[position] for position in order)]
+    models = _transposed(x, transpose_axes, space)
     grid = alloc_tiles(
         tile_shape=tuple(axis.tile for axis in models[-x._rank :]),
         element_shape=tuple(axis.extent for axis in models),
@@ -116,6 +114,12 @@ def empty_like(
         for axis, model in zip(grid._axes, models, strict=True)
     ]
     return x._of(grid._origin, axes, x._rank)
+
+
+def _transposed(grid: NkiGrid, transpose_axes: object, space: Space) -> list[Axis]:
+    batches, tiled = grid._axes[: -grid._rank], grid._axes[-grid._rank :]
+    order = _order(transpose_axes, [min(axis.tile, axis.extent) for axis in tiled], space)
+    return [*batches, *(tiled[position] for position in order)]
 
 
 def _order(transpose_axes: object, shape: Sequence[int], space: Space) -> Sequence[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterator, Sequence
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
@@ -28,7 +28,7 @@ class NkiGrid:
     _rank: int
     """How many axes are tiled. Those before them count batches, each a tile of size 1."""
 
-    def __init__(self) -> NoReturn:
+    def __init__(self) -> None:
         message = "make a grid with nl.tiles, nl.blocks, nl.alloc_tiles or nl.alloc_blocks"
         raise error_here(message, kind=KernelTypeError)
 
