@@ -10,12 +10,11 @@ import time
 import nki
 import nki.isa as nisa
 import nki.language as nl
-from long_kernels import long_kernel, repeated
+from long_kernels import long_kernel, repeated, repeated_random_kernel
 
 from nki_dialect.verification import kernels
 from nki_frontend.pausing import collector_paused
 from nki_interpreter.timing import RunTimeFacts, estimate
-from random_kernels import random_kernel
 from workloads import ALL_WORKLOADS, fetch
 
 
@@ -65,7 +64,7 @@ def main():
         kernel = nki.jit(work.kernel.__wrapped__, platform_target="trn2")
         error, quick, full = compared(kernel.trace(*work.inputs(work.size, 0)).lower())
         print(f"{name:<15} error {error:.2%}, {quick:.3f} s, {full / quick:.1f} times as fast")
-    summarise("random kernels", (repeated(random_kernel(s).trace().lower(), 100) for s in seeds))
+    summarise("random kernels", (repeated_random_kernel(seed, 100) for seed in seeds))
     summarise("long kernels", map(long_kernel, seeds))
 
     print(f"a loop of a million iterations: {timed(repeated(copying(2), 10**6))[1]:.3f} s")

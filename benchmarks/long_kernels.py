@@ -10,6 +10,7 @@ import nki
 from nki_dialect.affine import Expr
 from nki_dialect.enums import Axis
 from nki_dialect.ops.control import ForOp, ScopeKind, is_scope
+from random_kernels import ALL_FEATURES, Feature, random_kernel
 
 _WIDTHS = (16, 128, 512, 2048)
 _COLUMNS = 2**30
@@ -22,6 +23,11 @@ def repeated(program, times):
     loop.block.add_ops([scope.block.detach_op(op) for op in list(scope.block.ops)])
     scope.block.add_op(loop)
     return program
+
+
+def repeated_random_kernel(seed, times):
+    """Without hand-written stages, whose schedule may be refused."""
+    return repeated(random_kernel(seed, ALL_FEATURES & ~Feature.STAGES).trace().lower(), times)
 
 
 def long_kernel(seed, instructions=6000):

@@ -237,6 +237,17 @@ def test_a_while_loop_waits_for_its_condition():
     assert placed(kernel, COUNT).estimate(trips=1000).seconds == ns(1000 * each)
 
 
+def test_a_run_time_start_is_an_assumption():
+    def kernel(count):
+        start = nisa.scalar_load(count)
+        nl.fori_loop(start, start + 3, lambda _: fill(tile(0)))
+
+    estimate = placed(kernel, COUNT).estimate()
+    assert estimate.seconds == ns(SCALAR_LOAD + 3 * FILL)
+    (note,) = estimate.assumptions
+    assert "scalars in this loop's start are zero" in note.message
+
+
 def test_scalars_that_follow_the_loop_index_need_no_assumption():
     def kernel():
         nl.fori_loop(0, 10, lambda i: nl.if_else(i * 2 + 1 < 8, lambda: fill(tile(0))))

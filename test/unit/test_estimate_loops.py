@@ -5,7 +5,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from long_kernels import long_kernel, repeated
+from long_kernels import long_kernel, repeated_random_kernel
 
 from helpers import hbm, pinned
 from nki_dialect.verification import kernels
@@ -14,7 +14,6 @@ from nki_interpreter.timing.channel import Channel
 from nki_interpreter.timing.core import Core
 from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.spans import Span, SpanIndex
-from random_kernels import random_kernel
 from workloads import ALL_WORKLOADS
 
 MOVE, LATENCY = 128 * 2048 / 368, 1300
@@ -148,8 +147,7 @@ def test_workloads_agree_with_playing_every_iteration(name):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_random_kernels_agree_with_playing_every_iteration(seed):
-    lowered = repeated(random_kernel(seed).trace().lower(), 24)
-    assert error_of_skipping(lowered, RunTimeFacts(trips=3)) < 0.01
+    assert error_of_skipping(repeated_random_kernel(seed, 24), RunTimeFacts(trips=3)) < 0.01
 
 
 def test_a_folded_kernel_takes_as_long_as_its_unrolled_twin():

@@ -112,6 +112,8 @@ class _Planner:
                 lower, upper = map(run_time.resolved, op.bounds())
                 trips = (upper - lower + op.step - 1) // op.step
                 trips = trips if run_time.is_known(trips) else run_time.trips(op)
+                if not run_time.is_known(lower):
+                    run_time.assume(op, "the scalars in this loop's start are zero; give `scalars`")
                 run_time.count(op.index, lower, op.step)
                 return [self.loop(op.index, trips, op.body, may_overtake)]
             case WhileOp():
