@@ -100,7 +100,8 @@ class Program:
             arrays = [as_array(position, tensor) for position, tensor in enumerate(tensors)]
         except RuleError as error:
             raise error.at_op(self._function()) from None
-        results = self._executable.run(arrays, reference=reference)
+        with collector_paused():
+            results = self._executable.run(arrays, reference=reference)
         if any(map(is_torch, tensors)):
             results = list(map(to_torch, results))
         return self._packaging(results)
