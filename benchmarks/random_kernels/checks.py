@@ -13,14 +13,18 @@ from pathlib import Path
 
 import nki
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from nki_dialect.diagnostics import Code
 from nki_dialect.dialect import new_context
+from nki_dialect.text import parse_module, print_module
+from nki_frontend.pausing import collector_paused
+from nki_lowering.pipeline import parse_pipeline
 from nki_lowering.verify_allocation import VerifyAllocationPass
 from random_kernels.generator import RandomKernel
 from random_kernels.mutants import mutant
 
-DEFAULT_PIPELINE, ALLOCATE, VERIFY = "nki-lower", "nki-allocate", "nki-verify-allocation"
+DEFAULT_PIPELINE, ALLOCATE = "nki-lower", "nki-allocate"
 PASSES = ("nki-lower-predicates", "nki-pipeline", "nki-multi-buffer", ALLOCATE, DEFAULT_PIPELINE)
 REFUSED = "schedule refused"
 CAUGHT, HARMLESS = "mutant rejected", "mutant harmless"
@@ -85,10 +89,15 @@ def _same_numbers(got: np.ndarray, want: np.ndarray) -> bool:
     return np.array_equal(got.astype(np.float64), want.astype(np.float64), equal_nan=True)
 
 
+def _without_remarks(text: str) -> str:
+    """A pass that only says why it left a loop alone has done nothing."""
+    return re.sub(r" attributes \{nki\.remarks = .*\]\}(?= \{$)", "", text, flags=re.MULTILINE)
+
+
 def check(case: RandomKernel) -> Outcome:
     """Make every check. One that fails does not stop those that can do without it."""
     checks = _Checks(case)
-    with checks.step("trace"):
+    with collector_paused(), checks.step("trace"):
         checks.run()
     return checks.outcome
 
@@ -97,10 +106,12 @@ class _Checks:
     def __init__(self, case: RandomKernel) -> None:
         self.case, self.outcome = case, Outcome(case.seed)
         self.want: Sequence[np.ndarray] = ()
+        self.traced_text = ""
 
     def run(self) -> None:
         traced = self.case.trace()
-        self.want, text = results(traced, self.case, reference=True), str(traced)
+        self.want = results(traced, self.case, reference=True)
+        text = self.traced_text = str(traced)
         self.mark(_TRACED_MARKS, text)
         with self.step("static_range"):
             self.gives_the_same(self.case.unrolled().trace())
@@ -109,31 +120,37 @@ class _Checks:
         seen = {text}
         for name in PASSES:
             with self.step(name):
-                if (lowered := self.lowered(traced, name)) is None:
+                if (module := self.lowered(traced, name)) is None:
                     continue
-                if (text := str(lowered)) not in seen:
-                    seen.add(text)
-                    self.after(name, lowered, text)
-                if name == DEFAULT_PIPELINE:
-                    self.at_the_end(lowered, text)
+                # Most passes leave most kernels alone, and the same text needs no second look.
+                is_new = (text := print_module(module)) not in seen
+                seen.add(text)
+                if is_new or name == DEFAULT_PIPELINE:
+                    self.after(name, nki.Program(module), text, is_new=is_new)
 
-    def lowered(self, traced: nki.Program, name: str) -> nki.Program | None:
-        """The program after a pass, unless the kernel asks for a schedule that breaks it."""
+    def lowered(self, traced: nki.Program, name: str) -> ModuleOp | None:
+        """The module after a pass, unless the kernel asks for a schedule that breaks it."""
+        module = traced.module.clone()
         try:
-            return traced.lower(
-                f"{name},{VERIFY}" if name in (ALLOCATE, DEFAULT_PIPELINE) else name
-            )
+            parse_pipeline(name).apply(new_context(), module)
         except nki.KernelError as error:
             if error.findings[0].code != Code.ILLEGAL_SCHEDULE:
                 raise
-        self.outcome.events.add(REFUSED)
-        return None
+            self.outcome.events.add(REFUSED)
+            return None
+        return module
 
-    def after(self, name: str, program: nki.Program, text: str) -> None:
-        if name in _CHANGES:
-            self.outcome.events.add(_CHANGES[name])
-        self.reads_back(name, text)
-        self.gives_the_same(program)
+    def after(self, name: str, program: nki.Program, text: str, *, is_new: bool) -> None:
+        if is_new:
+            if name in _CHANGES and _without_remarks(text) != self.traced_text:
+                self.outcome.events.add(_CHANGES[name])
+            self.reads_back(name, text)
+            if name in (ALLOCATE, DEFAULT_PIPELINE):
+                with self.step(f"verifier after {name}"):
+                    VerifyAllocationPass().apply(new_context(), program.module)
+            self.gives_the_same(program)
+        if name == DEFAULT_PIPELINE:
+            self.at_the_end(program, text)
 
     def at_the_end(self, program: nki.Program, text: str) -> None:
         self.mark(_LOWERED_MARKS, text)
@@ -162,9 +179,8 @@ class _Checks:
         got = results(program, self.case, reference=reference)
         agree = same_bits if reference else _same_numbers
         for position, (found, wanted) in enumerate(zip(got, self.want, strict=True)):
-            if (found.shape, found.dtype) != (wanted.shape, wanted.dtype) or not agree(
-                found, wanted
-            ):
+            same_type = (found.shape, found.dtype) == (wanted.shape, wanted.dtype)
+            if not (same_type and agree(found, wanted)):
                 raise Mismatch(f"array {position} should be\n{wanted}\nand is\n{found}")
 
     def tuned_agrees(self, stage: str, program: nki.Program) -> None:
@@ -173,7 +189,7 @@ class _Checks:
 
     def reads_back(self, stage: str, text: str) -> None:
         with self.step(f"text after {stage}"):
-            if (reread := str(nki.Program.parse(text))) != text:
+            if (reread := print_module(parse_module(text))) != text:
                 pairs = zip(text.splitlines(), reread.splitlines(), strict=False)
                 raise Mismatch("\nreads back as\n".join(next(p for p in pairs if p[0] != p[1])))
 

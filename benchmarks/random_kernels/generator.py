@@ -63,7 +63,7 @@ class RandomKernel:
         return RandomKernel(self.seed, self.features, source)
 
 
-def random_kernel(seed: int, features: Feature = ALL_FEATURES, *, size: int = 6) -> RandomKernel:
+def random_kernel(seed: int, features: Feature = ALL_FEATURES, *, size: int = 5) -> RandomKernel:
     """A legal kernel of about `size` statements, each an instruction, a loop or an idiom.
 
     Each seed draws a part of `features`, since a kernel with all of them would hardly ever have a

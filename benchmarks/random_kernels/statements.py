@@ -352,12 +352,12 @@ def _is_shallow(w: Writer) -> bool:
     return len(w.loops) < 2
 
 
-@STATEMENTS.add(2, Feature.SBUF_PRESSURE, _is_shallow)
+@STATEMENTS.add(4, Feature.SBUF_PRESSURE, _is_shallow)
 def crowd_in_sbuf(w: Writer) -> None:
-    shape = w.pick(8, 40, 72, 72), w.pick(_WIDE_COLUMNS, _WIDE_COLUMNS, w.between(64, 8192))
-    _crowd(w, w.between(2, 7), shape, "sbuf")
+    shape = w.pick(8, 40, 72, 72, 72), w.pick(_WIDE_COLUMNS, _WIDE_COLUMNS, w.between(64, 8192))
+    _crowd(w, w.between(3, 7), shape, "sbuf")
 
 
-@STATEMENTS.add(1.5, Feature.PSUM_PRESSURE, _is_shallow)
+@STATEMENTS.add(2.5, Feature.PSUM_PRESSURE, _is_shallow)
 def crowd_in_psum(w: Writer) -> None:
-    _crowd(w, w.between(3, 10), (w.pick(8, 128, 128), _BANK_COLUMNS), "psum")
+    _crowd(w, w.pick(3, 8, 9, 9, 10), (w.pick(8, 128, 128), _BANK_COLUMNS), "psum")

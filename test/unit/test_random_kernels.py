@@ -1,0 +1,49 @@
+"""A short run of the checks that `make fuzz` makes on thousands of random kernels."""
+
+from collections import Counter
+
+import pytest
+
+from nki_dialect.ops.vector_engine import TensorTensorOp
+from nki_lowering import AllocatePass
+from random_kernels import Feature, random_kernel
+from random_kernels.checks import EVENTS, check
+from random_kernels.shrink import shrink
+
+SCHEDULES = Feature.STAGES | Feature.AUTO_PIPELINE | Feature.MULTI_BUFFER | Feature.CARRIED_VALUES
+PRESSURE = Feature.SBUF_PRESSURE | Feature.PSUM_PRESSURE | Feature.NESTED_LOOPS
+
+
+def test_random_kernels_keep_their_meaning():
+    cases = [random_kernel(seed) for seed in range(70)]
+    cases += [random_kernel(seed, SCHEDULES | Feature.RUN_TIME_LOOPS) for seed in range(15)]
+    cases += [random_kernel(seed, PRESSURE, size=4) for seed in range(10)]
+    events = Counter()
+    for case in cases:
+        outcome = check(case)
+        events.update(outcome.events)
+        for failure in outcome.failures:
+            pytest.fail(f"seed {case.seed}: {failure.kind}\n{failure.detail}\n{case}")
+    assert set(events) == set(EVENTS)
+
+
+def test_a_seed_always_gives_the_same_kernel():
+    assert random_kernel(7).source == random_kernel(7).source != random_kernel(8).source
+
+
+def test_a_wrong_pass_is_caught_and_its_kernel_shrunk(monkeypatch):
+    def allocate_and_drop_an_instruction(self, ctx, module):
+        allocate(self, ctx, module)
+        for op in [op for op in module.walk() if isinstance(op, TensorTensorOp)][:1]:
+            op.parent.erase_op(op)
+
+    def fails(case):
+        return "nki-allocate: mismatch" in [failure.kind for failure in check(case).failures]
+
+    allocate = AllocatePass.apply
+    monkeypatch.setattr(AllocatePass, "apply", allocate_and_drop_an_instruction)
+    cases = (random_kernel(seed, Feature.CARRIED_VALUES, size=3) for seed in range(20))
+    case = next(filter(fails, cases))
+    small = shrink(case, fails)
+    assert fails(small)
+    assert small.source.count("nisa.") <= 4 < case.source.count("nisa.")
