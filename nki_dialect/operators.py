@@ -1,11 +1,22 @@
 """The operators that instructions take, and which instructions may take which."""
 
+import inspect
+from collections.abc import Callable
 from enum import auto
+from typing import Any, TypeVar
+
+import numpy as np
 
 from nki_dialect.enums import Comparison, Keyword
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+
 
 class Operator(Keyword):
+    """An `op` for an instruction. Called, it is the `nki.language` function of its name."""
+
+    _function: Callable[..., Any]
+
     bitwise_and = auto()
     bitwise_or = auto()
     bitwise_xor = auto()
@@ -56,9 +67,52 @@ class Operator(Keyword):
     sign = auto()
     divide = auto()
     fmod = auto()
+    log1p = auto()
+    prelu = auto()
+    bypass = auto()
+    average = auto()
 
     def __repr__(self) -> str:
         return f"nl.{self.name}"
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._function(*args, **kwargs)
+
+    def define(self, function: Function) -> Function:
+        """Say what a call does. The front end supplies that, since it is made of instructions."""
+        self._function, self.__doc__ = function, function.__doc__
+        self.__name__ = function.__qualname__ = self.name
+        self.__signature__ = inspect.signature(function)
+        return function
+
+    def alias(self, function: Function) -> Function:
+        """Let instructions take `function` in this operator's place."""
+        _ALIASES[id(function)] = function, self
+        return function
+
+
+_ALIASES: dict[int, tuple[object, Operator]] = {}
+"""By `id`, since an argument need not be hashable."""
+
+
+def unaliased(value: object) -> object:
+    """The operator that `value` stands for, as `np.add` and `nl.max` do, or else `value`."""
+    return _ALIASES.get(id(value), (value, value))[1]
+
+
+for _operator in Operator:
+    if isinstance(_twin := getattr(np, _operator.name, None), np.ufunc):
+        _operator.alias(_twin)
+for _twin, _operator in (
+    (np.copy, Operator.copy),
+    (np.sum, Operator.add),
+    (np.prod, Operator.multiply),
+    (np.max, Operator.maximum),
+    (np.amax, Operator.maximum),
+    (np.min, Operator.minimum),
+    (np.amin, Operator.minimum),
+):
+    _operator.alias(_twin)
 
 
 BITWISE = (
@@ -135,6 +189,7 @@ ACTIVATIONS = (
     Operator.erf_dx,
     Operator.exp,
     Operator.log,
+    Operator.log1p,
     Operator.sin,
     Operator.arctan,
     Operator.sqrt,

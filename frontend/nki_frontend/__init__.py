@@ -1,12 +1,16 @@
 """The kernel API, and the programs that it makes. `import nki` gives the same names."""
 
+from typing import TYPE_CHECKING
+
 from nki_dialect import Finding, KernelError, Note
 from nki_dialect.analysis.usage import MemoryUse
+from nki_dialect.remarks import Remark
 from nki_frontend.activation import activate
 from nki_frontend.api import compiler, isa, language, typing
 from nki_frontend.api import dtypes as dtype
 from nki_frontend.api import host_tensors as tensor
-from nki_frontend.kernel import Kernel, jit, simulate
+from nki_frontend.api.catalogue import explain_missing
+from nki_frontend.kernel import Kernel, execute, jit, simulate
 from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec
 from nki_interpreter.timing import Estimate
@@ -19,10 +23,12 @@ __all__ = [
     "MemoryUse",
     "Note",
     "Program",
+    "Remark",
     "TensorSpec",
     "activate",
     "compiler",
     "dtype",
+    "execute",
     "isa",
     "jit",
     "language",
@@ -30,3 +36,6 @@ __all__ = [
     "tensor",
     "typing",
 ]
+
+if not TYPE_CHECKING:  # a type checker should still refuse unknown names
+    __getattr__ = explain_missing("nki", __all__)

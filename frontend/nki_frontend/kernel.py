@@ -13,10 +13,12 @@ from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.targets import find_target
 from nki_dialect.tracer.recorder import ACTIVE
 from nki_dialect.tracer.sites import error_here, locating
+from nki_frontend.api.configuration import CompileConfig
 from nki_frontend.cache import cached
 from nki_frontend.contracts.contract import Contract
 from nki_frontend.launch import Launch, Options
 from nki_frontend.program import Program
+from nki_frontend.schedule import edges_of
 
 PRECISION_VARIABLE = "NKI_PRECISE_FP"
 
@@ -26,6 +28,7 @@ class JitOptions(TypedDict, total=False):
     """The chip. It outranks NEURON_PLATFORM_TARGET_OVERRIDE."""
     trace_time_unroll_builtin_range: bool
     """Unroll the loops that no NKI range function drives."""
+    compile_config: CompileConfig | None
 
     # These steer the vendor's device compiler, and change nothing that a kernel computes.
     mode: str
@@ -64,14 +67,19 @@ class Kernel:
         """Simulate the kernel. Called from another kernel, it is part of that one."""
         if ACTIVE.get() is None:
             return simulate(self)(*args, **kwargs)
-        if self._options.grid:
-            message = f"{self.__name__} is called from a kernel, so it cannot have a launch grid"
+        if self._options.grid or self._options.schedule:
+            extra = "a launch grid" if self._options.grid else "a schedule"
+            message = f"{self.__name__} is called from a kernel, so it cannot have {extra}"
             raise error_here(message, Code.ILLEGAL_SCOPE)
         return self._contract.call(args, kwargs)
 
     def trace(self, /, *args: object, **kwargs: object) -> Program:
         """Run the Python. A tensor may be an array, or anything with a shape and a dtype."""
         return self._launch(args, kwargs).trace()
+
+    def with_schedule(self, edges: object) -> Kernel:
+        """The kernel with `(later, earlier)` pairs of instruction names, which must hold."""
+        return self._with(schedule=self._options.schedule + edges_of(edges))
 
     def _launch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Launch:
         return Launch(self._contract, self._options, args, kwargs)
@@ -93,6 +101,9 @@ def jit(
     if unknown := sorted(options.keys() - JitOptions.__optional_keys__):
         expected = ", ".join(JitOptions.__annotations__)
         message = f"jit: `{unknown[0]}` is not supported: expected one of {expected}"
+        raise error_here(message, Code.BAD_ARGUMENT, KernelTypeError)
+    if not isinstance(config := options.get("compile_config"), CompileConfig | None):
+        message = f"jit: `compile_config` must be an nki.compiler.CompileConfig, found {config!r}"
         raise error_here(message, Code.BAD_ARGUMENT, KernelTypeError)
     changes: dict[str, object] = {}
     if (target := options.get("platform_target")) is not None:
@@ -128,3 +139,8 @@ def simulate(
         return _prepared(launch).run(*launch.tensors(), reference=reference)
 
     return functools.update_wrapper(run, jitted, updated=())
+
+
+def execute(kernel: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
+    """Run `kernel` on the arguments. There is no device, so it is simulated."""
+    return simulate(kernel)(*args, **kwargs)

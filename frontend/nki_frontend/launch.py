@@ -20,6 +20,7 @@ from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.pausing import collector_paused
 from nki_frontend.program import Program
+from nki_frontend.schedule import Edge, check_schedule
 from nki_frontend.tensors import check_has_data, is_tensor, type_of
 from nki_frontend.trees import map_leaves
 from nki_interpreter.memory import Array
@@ -29,6 +30,7 @@ class Options(NamedTuple):
     target: str | None = None
     grid: tuple[int, ...] = ()
     unroll_plain_loops: bool = False
+    schedule: tuple[Edge, ...] = ()
 
 
 class Launch:
@@ -82,7 +84,7 @@ class Launch:
         return None if python is None else (python, rest)
 
     def trace(self) -> Program:
-        _, grid, unroll = self._options
+        _, grid, unroll, schedule = self._options
         recorder = Recorder(self._target, grid, unroll_plain_loops=unroll)
         trace = FunctionTrace(recorder, self._contract.name, self._contract.definition)
         inputs = [
@@ -99,6 +101,8 @@ class Launch:
             with self._at_definition():
                 results = _returned_tensors(outcomes)
                 self._contract.check_result(outcomes[0])
+                if schedule:
+                    check_schedule(recorder, schedule)
             module = new_module(trace.finish(results), self._target)
         self._is_repeatable = recorder not in UNREPEATABLE
         skeleton = map_leaves(outcomes[0], _hole_for_tensor)

@@ -3,6 +3,7 @@
 from nki_dialect.ops.control import ContinueOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.dma import DmaCopyOp, DmaGatherOp, DmaScatterOp
 from nki_dialect.ops.gpsimd_engine import AffineSelectOp, IotaOp
+from nki_dialect.ops.host import ConstantOp, DevicePrintOp
 from nki_dialect.ops.masked import MaskedCopyOp
 from nki_dialect.ops.memory import AccessPatternOp, AllocOp, FamilyOp, MemberOp
 from nki_dialect.ops.scalar_engine import ActivationOp
@@ -23,7 +24,9 @@ __all__ = [
     "ActivationOp",
     "AffineSelectOp",
     "AllocOp",
+    "ConstantOp",
     "ContinueOp",
+    "DevicePrintOp",
     "DmaCopyOp",
     "DmaGatherOp",
     "DmaScatterOp",

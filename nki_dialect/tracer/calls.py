@@ -29,7 +29,7 @@ from nki_dialect.enums import (
     ReduceCommand,
     Space,
 )
-from nki_dialect.operators import Operator
+from nki_dialect.operators import Operator, unaliased
 from nki_dialect.ops import AllocOp, ScalarLoadOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
@@ -221,12 +221,15 @@ def _by_value(value: object) -> Hashable:
         return tuple, *map(_by_value, value)
     if isinstance(value, np.generic):
         return value.dtype, value.tobytes()
+    if isinstance(named := unaliased(value), Operator):
+        return named
     return object()  # no field takes anything else, so the call is about to be refused
 
 
 def _instruction_template(
     recorder: Recorder, op_class: type[Instruction], fields: Mapping[str, Any]
 ) -> InstructionTemplate:
+    fields = {name: unaliased(value) for name, value in fields.items()}
     operands = [name for name, value in fields.items() if type(value) in (NkiTensor, NkiScalar)]
     folded = {name: value for name, value in fields.items() if type(value) is Folded}
     for value in fields.values():

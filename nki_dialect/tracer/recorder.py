@@ -61,6 +61,8 @@ class Recorder:
         """Those that directives have opened. A directive itself may serve many threads."""
         self.unfinished: list[KernelError] = []
         """What to raise for each run-time `for` that has not reached its end."""
+        self.region_closers: list[Callable[[], None]] = []
+        """One for each profiler region that is open."""
         self._serial = 0
 
     def run(self, kernel: Callable[[], T]) -> T:

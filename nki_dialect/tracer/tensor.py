@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, NoReturn, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar, NamedTuple, NoReturn, Self
 
 from nki_dialect import dtypes
 from nki_dialect.diagnostics import KernelTypeError
@@ -46,6 +46,10 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
     start: int
     """The first element within `partition`. HBM counts as one partition."""
     shifts: tuple[Shift, ...]
+
+    # These record instructions, so the front end supplies them.
+    _assign: ClassVar[Callable[[NkiTensor, object], None]]
+    _copy_as_row: ClassVar[Callable[[NkiTensor], NkiTensor]]
 
     def __init__(
         self,
@@ -185,6 +189,10 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         layout = layout_of(tuple(shape), tuple(strides), layout.dtype, layout.space)
         return self._derive(layout, partition, start, shifts)
 
+    def __setitem__(self, key: object, value: object) -> None:
+        """Fill the part with a number, or copy, load or store a tensor into it."""
+        self[key]._assign(value)
+
     def select(self, dim: int, index: int | NkiScalar | NkiTensor) -> NkiTensor:
         """Pick one element of a dimension, and drop the dimension."""
         return self[(*[slice(None)] * arguments.axis(dim, self.shape), index)]
@@ -213,7 +221,13 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         raise error_here("indirect: tensor indirection on the compute engines is not supported")
 
     def reshape(self, shape: Sequence[int]) -> NkiTensor:
-        """The same elements under another shape. A tile keeps its partitions."""
+        """The same elements under another shape. A tile keeps its partitions.
+
+        The exception is a column made into a row. That is a copy, and no view.
+        """
+        is_column = self.layout.on_chip and self.size == len(self) > 1
+        if is_column and arguments.shape(shape, total=self.size) == (1, self.size):
+            return self._copy_as_row()
         return self._with(reshaping.reshape(self.layout, self._has_fixed_rows, shape))
 
     def permute(self, dims: Sequence[int]) -> NkiTensor:

@@ -6,3 +6,4 @@ from nki_frontend import *  # noqa: F403
 from . import compiler, isa, language, typing  # noqa: F401
 
 __all__ = nki_frontend.__all__
+__getattr__ = nki_frontend.__getattr__

@@ -14,6 +14,12 @@ from nki_dialect.tracer import scopes
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.sites import error_here
+from nki_frontend.api.configuration import (
+    AddressRotation,
+    Allocation,
+    AllocationMode,
+    CompileConfig,
+)
 from nki_frontend.api.directives import (
     auto_pipeline,
     lexical_scope,
@@ -23,6 +29,10 @@ from nki_frontend.api.directives import (
 )
 
 __all__ = [
+    "AddressRotation",
+    "Allocation",
+    "AllocationMode",
+    "CompileConfig",
     "allocation_scope",
     "auto_pipeline",
     "if_scope",

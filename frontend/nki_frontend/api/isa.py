@@ -1,8 +1,11 @@
 """`nki.isa`: the instructions, and the constants that they take."""
 
+from typing import TYPE_CHECKING
+
 from nki_dialect.diagnostics import KernelError
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_frontend.api import constants
+from nki_frontend.api.catalogue import explain_missing
 from nki_frontend.api.constants import (
     dge_mode,
     engine,
@@ -78,3 +81,6 @@ __all__ = [
     "unknown_engine",
     "vector_engine",
 ]
+
+if not TYPE_CHECKING:  # a type checker should still refuse unknown names
+    __getattr__ = explain_missing("nki.isa", __all__)

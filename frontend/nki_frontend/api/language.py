@@ -1,4 +1,6 @@
-"""`nki.language`: tensors, dtypes, operators and loops."""
+"""`nki.language`: tensors, dtypes, loops, and functions of tiles."""
+
+from typing import TYPE_CHECKING
 
 from nki_dialect.dtypes import (
     bfloat16,
@@ -25,12 +27,45 @@ from nki_dialect.enums import Space as MemoryRegion
 from nki_dialect.tracer.grids.allocation import alloc_blocks, alloc_tiles, empty_like
 from nki_dialect.tracer.grids.grid import NkiBlockGrid, NkiGrid, NkiTileGrid
 from nki_dialect.tracer.grids.tiling import blocks, tiles
+from nki_dialect.tracer.index_tiles import GridMaker, arange
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import operators as _operators
+from nki_frontend.api.catalogue import explain_missing
 from nki_frontend.api.directives import no_reorder
+from nki_frontend.api.functions.broadcasting import broadcast_to, expand_dims
+from nki_frontend.api.functions.creation import (
+    full,
+    ndarray,
+    ones,
+    shared_constant,
+    shared_identity_matrix,
+    zeros,
+    zeros_like,
+)
+from nki_frontend.api.functions.debugging import (
+    device_print,
+    profiler_region_close,
+    profiler_region_open,
+)
+from nki_frontend.api.functions.elementwise import logical_not, negative
+from nki_frontend.api.functions.formulas import ceil, cos, floor, mod, tan, trunc
+from nki_frontend.api.functions.matrices import matmul, transpose
+from nki_frontend.api.functions.randomness import dropout, rand, random_seed
+from nki_frontend.api.functions.reductions import (
+    all,
+    max,
+    mean,
+    min,
+    prod,
+    rms_norm,
+    softmax,
+    sum,
+    var,
+)
+from nki_frontend.api.functions.selection import gather_flattened, where
+from nki_frontend.api.functions.transfers import load, load_transpose2d, store
 from nki_frontend.api.grid import num_programs, program_id, program_ndim, sync_program
-from nki_frontend.api.masks import arange, copy, load, mgrid, store
-from nki_frontend.api.memory import ds, is_hbm, is_on_chip, is_psum, is_sbuf, ndarray
+from nki_frontend.api.memory import ds, is_hbm, is_on_chip, is_psum, is_sbuf
 from nki_frontend.api.objects import NKIObject
 from nki_frontend.api.operators import *  # noqa: F403
 from nki_frontend.api.ranges import affine_range, dynamic_range, sequential_range, static_range
@@ -42,6 +77,12 @@ psum = MemoryRegion.PSUM
 hbm = private_hbm = MemoryRegion.PRIVATE_HBM
 shared_hbm = MemoryRegion.SHARED_HBM
 
+mgrid = GridMaker()
+
+# The spellings of the vendor's kernel library.
+bool = bool_
+range = sequential_range
+
 __all__ = [
     "MemoryRegion",
     "NKIObject",
@@ -50,16 +91,23 @@ __all__ = [
     "NkiTensor",
     "NkiTileGrid",
     "affine_range",
+    "all",
     "alloc_blocks",
     "alloc_tiles",
     "arange",
     "bfloat16",
     "blocks",
+    "bool",
     "bool_",
-    "copy",
+    "broadcast_to",
+    "ceil",
+    "cos",
+    "device_print",
+    "dropout",
     "ds",
     "dynamic_range",
     "empty_like",
+    "expand_dims",
     "float4_e2m1fn_x4",
     "float8_e4m3",
     "float8_e4m3fn",
@@ -69,7 +117,10 @@ __all__ = [
     "float8_e8m0fnu",
     "float16",
     "float32",
+    "floor",
     "fori_loop",
+    "full",
+    "gather_flattened",
     "hbm",
     "if_else",
     "int8",
@@ -81,26 +132,56 @@ __all__ = [
     "is_psum",
     "is_sbuf",
     "load",
+    "load_transpose2d",
+    "logical_not",
+    "matmul",
+    "max",
+    "mean",
     "mgrid",
+    "min",
+    "mod",
     "ndarray",
+    "negative",
     "no_reorder",
     "num_programs",
+    "ones",
     "private_hbm",
+    "prod",
+    "profiler_region_close",
+    "profiler_region_open",
     "program_id",
     "program_ndim",
     "psum",
+    "rand",
+    "random_seed",
+    "range",
+    "rms_norm",
     "sbuf",
     "sequential_range",
+    "shared_constant",
     "shared_hbm",
+    "shared_identity_matrix",
+    "softmax",
     "static_range",
     "store",
+    "sum",
     "sync_program",
+    "tan",
     "tfloat32",
     "tile_size",
     "tiles",
+    "transpose",
+    "trunc",
     "uint8",
     "uint16",
     "uint32",
+    "var",
+    "where",
     "while_loop",
+    "zeros",
+    "zeros_like",
 ]
 __all__ += _operators.__all__
+
+if not TYPE_CHECKING:  # a type checker should still refuse unknown names
+    __getattr__ = explain_missing("nki.language", __all__)

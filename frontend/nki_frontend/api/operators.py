@@ -1,15 +1,23 @@
 """The operators, under the names that `nki.language` gives them."""
 
 from nki_dialect.operators import Operator
+from nki_frontend.api.functions import (  # noqa: F401 (they define what calling an operator does)
+    elementwise,
+    formulas,
+    transfers,
+)
 
 abs = Operator.abs
 abs_max = Operator.abs_max
 abs_min = Operator.abs_min
 add = Operator.add
 arctan = Operator.arctan
+average = Operator.average
 bitwise_and = Operator.bitwise_and
 bitwise_or = Operator.bitwise_or
 bitwise_xor = Operator.bitwise_xor
+bypass = Operator.bypass
+copy = Operator.copy
 divide = Operator.divide
 equal = Operator.equal
 erf = Operator.erf
@@ -28,6 +36,7 @@ left_shift = Operator.left_shift
 less = Operator.less
 less_equal = Operator.less_equal
 log = Operator.log
+log1p = Operator.log1p
 logical_and = Operator.logical_and
 logical_or = Operator.logical_or
 logical_xor = Operator.logical_xor
@@ -37,6 +46,7 @@ mish = Operator.mish
 multiply = Operator.multiply
 not_equal = Operator.not_equal
 power = Operator.power
+prelu = Operator.prelu
 reciprocal = Operator.reciprocal
 relu = Operator.relu
 right_shift = Operator.right_shift
@@ -58,9 +68,12 @@ __all__ = [
     "abs_min",
     "add",
     "arctan",
+    "average",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "bypass",
+    "copy",
     "divide",
     "equal",
     "erf",
@@ -79,6 +92,7 @@ __all__ = [
     "less",
     "less_equal",
     "log",
+    "log1p",
     "logical_and",
     "logical_or",
     "logical_xor",
@@ -88,6 +102,7 @@ __all__ = [
     "multiply",
     "not_equal",
     "power",
+    "prelu",
     "reciprocal",
     "relu",
     "right_shift",

@@ -3,6 +3,7 @@
 from nki_interpreter.semantics import (  # noqa: F401 (importing a module registers its ops)
     dma,
     gpsimd_engine,
+    host,
     masked,
     scalar_engine,
     scalars,

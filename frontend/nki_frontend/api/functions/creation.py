@@ -1,0 +1,128 @@
+"""New tensors, undefined or filled."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from types import GenericAlias
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from nki_dialect import dtypes
+from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.dtypes import find_dtype
+from nki_dialect.enums import Space
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.calls import allocate
+from nki_dialect.tracer.constants import constant_tensor
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api import isa, memory
+from nki_frontend.api.dtypes import static_cast
+from nki_frontend.api.functions.operands import dtype_or, tensor, tile
+from nki_frontend.api.functions.transfers import assign
+from nki_frontend.contracts.contract import UNREPEATABLE
+from nki_interpreter.memory import Array
+
+if TYPE_CHECKING:
+    ndarray = memory.ndarray
+else:
+
+    class _StandsForTensors(type):
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, NkiTensor)
+
+    class ndarray(metaclass=_StandsForTensors):
+        """A new tensor, undefined until it is written. It is a class so that it can annotate."""
+
+        __class_getitem__ = classmethod(GenericAlias)
+
+        def __new__(cls, shape, dtype, buffer=Space.SBUF, name="", address=None):
+            return allocate(shape, dtype, buffer, name, address)
+
+
+def full(
+    shape: Sequence[int],
+    fill_value: float,
+    dtype: object,
+    buffer: Space = Space.SBUF,
+    name: str = "",
+) -> NkiTensor:
+    """A new tensor with `fill_value` in every element."""
+    result = ndarray(shape, dtype, buffer, name)
+    assign(result, fill_value, "full")
+    return result
+
+
+def zeros(
+    shape: Sequence[int], dtype: object, buffer: Space = Space.SBUF, name: str = ""
+) -> NkiTensor:
+    """A new tensor of zeros. In PSUM, matmuls may accumulate onto it."""
+    return full(shape, 0, dtype, buffer, name)
+
+
+def ones(
+    shape: Sequence[int], dtype: object, buffer: Space = Space.SBUF, name: str = ""
+) -> NkiTensor:
+    """A new tensor of ones."""
+    return full(shape, 1, dtype, buffer, name)
+
+
+def zeros_like(
+    x: NkiTensor, dtype: object = None, buffer: Space | None = None, name: str = ""
+) -> NkiTensor:
+    """Zeros in the shape of `x`. They are in SBUF unless `buffer` says otherwise."""
+    x = tensor(x, "zeros_like")
+    return zeros(x.shape, dtype_or(dtype, x.dtype), Space.SBUF if buffer is None else buffer, name)
+
+
+def shared_identity_matrix(
+    n: int, dtype: object = dtypes.uint8, dst: NkiTensor | None = None
+) -> NkiTensor:
+    """The identity matrix of `n` rows, in a new SBUF tile or in `dst`."""
+    size = arguments.integer(n, "`n`")
+    result = ndarray((size, size), dtype) if dst is None else tile(dst, "shared_identity_matrix")
+    if result.shape != (size, size):
+        raise error_here(f"shared_identity_matrix: `dst` must be {size, size}, found {dst!r}")
+    isa.memset(result, 1)
+    isa.affine_select(result, [[-1, size]], 1, result, 0)
+    return result
+
+
+def shared_constant(constant: ArrayLike | os.PathLike[str], dtype: object = None) -> NkiTensor:
+    """A read-only tensor in shared HBM with the values of an array, or of a `.npy` file."""
+    values = _read(constant) if isinstance(constant, str | os.PathLike) else np.asarray(constant)
+    stored = find_dtype(values.dtype)
+    if dtype is None and stored is None:
+        message = f"shared_constant: NKI has no dtype {values.dtype}: give `dtype`, or convert it"
+        raise error_here(message, kind=KernelTypeError)
+    wanted = arguments.dtype(stored if dtype is None else dtype)
+    if wanted is not stored:
+        values = _cast(values, wanted)
+    return constant_tensor(np.atleast_1d(values), wanted)
+
+
+def _read(path: str | os.PathLike[str]) -> Array:
+    UNREPEATABLE.add(active())  # the file may change before the next launch
+    try:
+        with open(path, "rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except (OSError, ValueError) as error:
+        message = f"shared_constant: cannot read an array from {os.fspath(path)!r}: {error}"
+        raise error_here(message, Code.BAD_ARGUMENT) from None
+
+
+def _cast(values: Array, dtype: dtypes.DType) -> Array:
+    if values.dtype == np.dtype((np.void, dtype.itemsize)):
+        return values.view(dtype.dtype)  # a `.npy` file keeps only the size of a narrow float
+    is_numeric = values.dtype.kind in "biuf" or find_dtype(values.dtype) is not None
+    if not is_numeric:
+        message = f"shared_constant: cannot convert {values.dtype} to {dtype}"
+        raise error_here(message, kind=KernelTypeError)
+    try:
+        return static_cast(values, dtype)
+    except ValueError as error:
+        raise error_here(f"shared_constant: {error}") from None

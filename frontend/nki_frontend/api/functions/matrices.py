@@ -1,0 +1,40 @@
+"""Products and transposes on the tensor engine. Their results are in PSUM."""
+
+from __future__ import annotations
+
+from nki_dialect.dtypes import float32, tfloat32
+from nki_dialect.enums import Space
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api import isa
+from nki_frontend.api.functions.operands import dtype_or, in_sbuf, tile
+from nki_frontend.api.functions.transfers import as_matrix
+from nki_frontend.api.memory import ndarray
+
+_WIDE = (float32, tfloat32)
+
+
+def transpose(x: NkiTensor, dtype: object = None) -> NkiTensor:
+    """A tile of two dimensions with its partitions and its free dimension swapped."""
+    matrix = as_matrix(tile(x, "transpose"), "transpose")
+    data = in_sbuf(matrix, dtype_or(dtype, matrix.dtype))
+    result = ndarray(data.shape[::-1], data.dtype, Space.PSUM)
+    isa.nc_transpose(result, data)
+    return result
+
+
+def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
+    """`x @ y` in float32. With `transpose_x` it is `x.T @ y`, which spares a transpose."""
+    x, y = tile(x, "matmul"), tile(y, "matmul")
+    depth, rows = len(x), x.size // len(x)
+    if not transpose_x:
+        depth, rows = rows, depth
+    if depth != len(y):
+        left = f"{x.shape} transposed" if transpose_x else x.shape
+        raise error_here(f"matmul: cannot multiply {left} by {y.shape}")
+    # The array takes a 32-bit operand only beside another.
+    common = float32 if (x.dtype in _WIDE) != (y.dtype in _WIDE) else None
+    stationary, moving = in_sbuf(x if transpose_x else transpose(x), common), in_sbuf(y, common)
+    result = ndarray((rows, *y.shape[1:]), float32, Space.PSUM)
+    isa.nc_matmul(result, stationary, moving, accumulate=False)
+    return result

@@ -1,0 +1,118 @@
+"""Loads, stores, copies, and assignment to part of a tensor."""
+
+from __future__ import annotations
+
+import math
+
+from nki_dialect.enums import Space
+from nki_dialect.operators import Operator
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api import isa
+from nki_frontend.api.functions.broadcasting import (
+    broadcasts_to,
+    implicitly_across_partitions,
+    stretched,
+)
+from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf, is_number, tensor
+from nki_frontend.api.memory import ndarray
+
+
+def _tile_shape(x: NkiTensor) -> tuple[int, ...]:
+    return x.shape if x.ndim > 1 else (*x.shape, 1)
+
+
+def load(src: NkiTensor, dtype: object = None, *, mask: object = None) -> NkiTensor:
+    """A new SBUF tile with the elements of `src`. Those that `mask` leaves out are undefined."""
+    src = tensor(src, "load")
+    result = ndarray(_tile_shape(src), dtype_or(dtype, src.dtype))
+    isa.dma_copy(result, src, mask=mask)
+    return result
+
+
+def load_transpose2d(src: NkiTensor, dtype: object = None) -> NkiTensor:
+    """A new SBUF tile with the transpose of `src`. Further dimensions of size 1 are dropped."""
+    src = tensor(src, "load_transpose2d")
+    matrix = as_matrix(src, "load_transpose2d")
+    result = ndarray(matrix.shape[::-1], src.dtype)
+    isa.dma_transpose(result, matrix)
+    return converted(result, dtype_or(dtype, src.dtype))
+
+
+def as_matrix(x: NkiTensor, function: str) -> NkiTensor:
+    """`x` with two dimensions. It may have more, if those have size 1."""
+    shape = list(_tile_shape(x))
+    for axis in reversed(range(x.buffer.on_chip, len(shape))):
+        if len(shape) > 2 and shape[axis] == 1:
+            del shape[axis]
+    if len(shape) > 2:
+        raise error_here(f"{function}: expected two dimensions, found {x.shape}")
+    return x.reshape(shape)
+
+
+def store(dst: NkiTensor, value: NkiTensor, *, mask: object = None) -> None:
+    """Write a tile to `dst`. The elements that `mask` leaves out keep their values."""
+    dst = tensor(dst, "store")
+    if mask is None:
+        assign(dst, value, "store")
+    else:
+        isa.dma_copy(dst, _readable_by_dma(tensor(value, "store")), mask=mask)
+
+
+def _readable_by_dma(x: NkiTensor) -> NkiTensor:
+    return in_sbuf(x) if x.buffer is Space.PSUM else x
+
+
+@Operator.copy.define
+def _copy(x: NkiTensor, dtype: object = None, *, mask: object = None) -> NkiTensor:
+    """A new SBUF tile with the elements of another. As an `op`, it is the identity."""
+    x = tensor(x, "copy")
+    result = ndarray(_tile_shape(x), dtype_or(dtype, x.dtype))
+    isa.tensor_copy(result, x, mask=mask)
+    return result
+
+
+def assign(dst: NkiTensor, value: object, function: str = "assignment") -> None:
+    """`dst[...] = value`: a fill, a copy, a load or a store. A smaller tile is broadcast."""
+    if is_number(value):
+        _fill(dst, value)
+        return
+    src = tensor(value, function)
+    on_chip = dst.buffer.on_chip and src.buffer.on_chip
+    if src.size != dst.size or (on_chip and len(src) != len(dst)):
+        src = _broadcast_for(dst, src, function)
+    if on_chip:
+        isa.tensor_copy(dst, src)
+    elif dst.buffer is Space.PSUM:
+        staged = ndarray(dst.shape, src.dtype)
+        isa.dma_copy(staged, src)
+        isa.tensor_copy(dst, staged)
+    else:
+        isa.dma_copy(dst, _readable_by_dma(src))
+
+
+def _broadcast_for(dst: NkiTensor, src: NkiTensor, function: str) -> NkiTensor:
+    shape = _tile_shape(dst)
+    if not src.buffer.on_chip or not broadcasts_to(src.shape, shape):
+        raise error_here(f"{function}: {src!r} does not fit, or broadcast to, {dst!r}")
+    return stretched(implicitly_across_partitions(src, shape[0]), shape)
+
+
+def _fill(dst: NkiTensor, value: float) -> None:
+    if dst.buffer.on_chip:
+        isa.memset(dst, value)
+        return
+    rows = math.gcd(dst.size, active().target.partitions)
+    column = ndarray((rows, 1), dst.dtype)
+    isa.memset(column, value)
+    isa.dma_copy(dst, column.broadcast(1, dst.size // rows))
+
+
+def _copy_as_row(column: NkiTensor) -> NkiTensor:
+    row = ndarray((1, len(column)), column.dtype)
+    isa.dma_copy(row, _readable_by_dma(column))
+    return row
+
+
+NkiTensor._assign, NkiTensor._copy_as_row = assign, _copy_as_row
