@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: demo test lint unit lit bench conformance fuzz format setup
+.PHONY: demo test lint unit lit bench conformance fuzz docs format setup
 
 demo: setup
 	$(BIN)/python examples/demo.py
@@ -32,9 +32,12 @@ SEEDS ?= 0:1000
 fuzz: setup
 	$(BIN)/python benchmarks/fuzz.py $(SEEDS) --shrink
 
-# For example: make conformance SUITE=nki-library CHECKOUT=../nki-library OPTIONS="-n 2"
+# For example: make conformance SUITE=nki-library CHECKOUT=../nki-library OPTIONS="--kernel=*rope*"
 conformance: $(VENV)/.installed-conformance
 	$(BIN)/python test/conformance/run.py $(SUITE) "$(CHECKOUT)" $(OPTIONS)
+
+docs: setup
+	$(BIN)/python docs/generate_api.py
 
 format: setup
 	$(BIN)/ruff check --fix-only .
