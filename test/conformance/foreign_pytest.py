@@ -8,27 +8,32 @@ import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path, PurePath
-
-from outcomes import Outcome, Verdict
+from pathlib import Path
 
 import nki_frontend
+from outcomes import Outcome, Verdict
+
+_ORDINARY_STATUSES = (0, 1, 5)  # all passed, some failed, none was selected
 
 
-def run_pytest(arguments, *, paths=(), environment=None):
-    """The outcomes, by case. `paths` go on the import path."""
+def run_pytest(path, arguments, *, import_from=(), environment=None):
+    """The outcomes of one file, by case. Pytest's own report is shown if `--tb` asks for it."""
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch, "outcomes.jsonl")
         log.touch()
-        variables = os.environ | (environment or {})
-        variables["PYTHONPATH"] = os.pathsep.join(map(str, [Path(__file__).parent, *paths]))
+        variables = {"OMP_NUM_THREADS": "1", **os.environ, **(environment or {})}
+        variables["PYTHONPATH"] = os.pathsep.join(map(str, [Path(__file__).parent, *import_from]))
         variables["PYTHONDONTWRITEBYTECODE"] = "1"
-        command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-rN", "--disable-warnings"]
+        command = [sys.executable, "-m", "pytest", path, "--tb=line", "--disable-warnings"]
         command += ["-p", "no:cacheprovider", "-p", __name__, f"--outcomes={log}", *arguments]
-        status = subprocess.run(command, cwd=scratch, env=variables).returncode
+        shows_report = any(argument.startswith("--tb") for argument in arguments)
+        done = subprocess.run(
+            command, cwd=scratch, env=variables, capture_output=not shows_report, text=True
+        )
         outcomes = [Outcome(*json.loads(line)) for line in log.read_text().splitlines()]
-    if status not in (0, 1, 5):  # all passed, some failed, none selected
-        outcomes.append(Outcome("pytest", "pytest", Verdict.FAILED, f"exit status {status}"))
+    if done.returncode not in _ORDINARY_STATUSES:
+        reason = f"pytest ended with status {done.returncode}. {(done.stderr or '')[-500:]}"
+        outcomes.append(Outcome(path.name, Verdict.FAILED, reason))
     return {outcome.case: outcome for outcome in outcomes}
 
 
@@ -38,25 +43,29 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if not hasattr(config, "workerinput"):  # xdist's workers send their reports on
-        config.pluginmanager.register(_Recorder(config.getoption("outcomes")))
+    config.option.continue_on_collection_errors = True
+    config.pluginmanager.register(_Recorder(config.getoption("outcomes")))
 
 
 class _Recorder:
+    """A case counts as failed from its start, so that a crash cannot hide it."""
+
     def __init__(self, log):
         self.log = log
 
+    def pytest_collection_finish(self, session):
+        for item in session.items:
+            self.record(item.nodeid, Verdict.FAILED, "the run ended before this case did")
+
     def pytest_runtest_logreport(self, report):
         if report.when == "call" or not report.passed:
-            self.record(report)
+            self.record(report.nodeid, report.outcome, _reason(report))
 
     def pytest_collectreport(self, report):
         if not report.passed:
-            self.record(report)
+            self.record(report.nodeid, report.outcome, _reason(report))
 
-    def record(self, report):
-        kernel = PurePath(report.fspath).stem.removeprefix("test_")
-        outcome = Outcome(kernel, report.nodeid, Verdict(report.outcome), _reason(report))
+    def record(self, *outcome):
         with self.log.open("a") as log:
             print(json.dumps(outcome), file=log)
 
@@ -66,6 +75,8 @@ def _reason(report):
         return f"upstream expects a failure: {report.wasxfail}"
     if report.skipped:
         return report.longrepr[-1].removeprefix("Skipped: ")
+    if report.passed:
+        return ""
     crash = getattr(report.longrepr, "reprcrash", None)
     lines = crash.message.splitlines()[:1] if crash else report.longreprtext.splitlines()[-1:]
     return "".join(lines)

@@ -18,6 +18,8 @@ from nki_dialect.lattice.metaclasses import (
 )
 from nki_dialect.types import Modifiers
 
+mutable_tensor = tensor[Modifiers.Mutable]
+
 __all__ = [
     "Allocation",
     "AutoAllocation",
@@ -27,6 +29,7 @@ __all__ = [
     "mask",
     "modified_scalar_type",
     "modified_tensor_type",
+    "mutable_tensor",
     "nki_dtype",
     "nki_float_dtype",
     "nki_int_dtype",

@@ -1,4 +1,8 @@
-"""Each suite has a `SOURCE`, a `LANDMARK` that its checkout must hold, and a `run` function."""
+"""The suites.
+
+Each has a `SOURCE`, a `LANDMARK` that a checkout of it must hold, `kernels(checkout)`, which gives
+a path for each name, and `run(checkout, path, options)`, which gives the outcomes.
+"""
 
 from suites import nki_library
 

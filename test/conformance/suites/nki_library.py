@@ -1,5 +1,6 @@
 """The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it."""
 
+import re
 import tempfile
 
 from foreign_pytest import run_pytest
@@ -9,26 +10,37 @@ SOURCE = "aws-neuron/nki-library at tag 2.29"
 LANDMARK = "src/nkilib_src"
 
 
-def run(checkout, options):
+def kernels(checkout):
+    paths = sorted((checkout / "test" / "integration").rglob("test_*.py"))
+    return {
+        f"{path.parent.name}/{path.stem.removeprefix('test_')}": path
+        for path in paths
+        if "fast" in path.read_text(encoding="utf-8")
+    }
+
+
+def run(checkout, path, options):
     def on(target, *selection):
-        arguments = ["-p", "suites.nki_library_harness", str(checkout / "test" / "integration")]
-        arguments += ["-m", "fast", "--test-mode=simulation", f"--platform-target={target}"]
-        arguments += ["--force-local-cleanup", "--continue-on-collection-errors"]
+        arguments = ["-p", "suites.nki_library_harness", "-m", "fast", "--test-mode=simulation"]
+        arguments += [f"--platform-target={target}", "--force-local-cleanup"]
+        environment = {
+            "NEURON_PLATFORM_TARGET_OVERRIDE": target,
+            "NEURON_PYTHONHASHSEED": "0",  # upstream draws some cases at random
+            "PYTHONHASHSEED": "0",
+        }
         return run_pytest(
+            path,
             [*arguments, *selection, *options],
-            paths=[checkout, checkout / "src"],
-            environment={
-                "NEURON_PLATFORM_TARGET_OVERRIDE": target,
-                "NEURON_PYTHONHASHSEED": "0",  # upstream draws some cases at random
-                "PYTHONHASHSEED": "0",
-            },
+            import_from=[checkout, checkout / "src"],
+            environment=environment,
         )
 
     outcomes = on("trn2")
-    done = [case for case, outcome in outcomes.items() if not _needs_trn3(outcome)]
-    with tempfile.NamedTemporaryFile("w") as listing:
-        print(*done, sep="\n", file=listing, flush=True)
-        outcomes |= on("trn3", f"--except-cases={listing.name}")
+    if re.search(r"trn3|mx|platforms\(", path.read_text(encoding="utf-8"), re.IGNORECASE):
+        done = [case for case, outcome in outcomes.items() if not _needs_trn3(outcome)]
+        with tempfile.NamedTemporaryFile("w") as listing:
+            print(*done, sep="\n", file=listing, flush=True)
+            outcomes |= on("trn3", f"--except-cases={listing.name}")
     return list(outcomes.values())
 
 
