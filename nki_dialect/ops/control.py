@@ -278,6 +278,7 @@ class ScopeOp(RegionOp):
         parent = self.parent_op()
         is_kernel = self.kind is ScopeKind.KERNEL
         require(is_kernel or self.program is None, "only a kernel scope belongs to a program")
+        require(self.program is None or len(self.program), "`program` needs at least one index")
         if is_kernel:
             require(not isinstance(parent, RegionOp), "a kernel scope cannot be nested")
         elif self.kind is ScopeKind.ITERATION:

@@ -6,7 +6,7 @@ func.func @kernel(%count: !nki.tensor<1xi32, shared_hbm>) {
   // An op without a location takes its position in the file.
   // CHECK: nki.alloc {{.*}} loc("{{.*}}locations.mlir":[[# @LINE + 1]]:3)
   %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
-  // CHECK: nki.family {name = "\C3\A9"} {{.*}} loc("\C3\A9.py":1:0)
+  // CHECK: nki.family {{.*}} {name = "\C3\A9"} {{.*}} loc("\C3\A9.py":1:0)
   %f = nki.family {name = "é"} : !nki.family<2 x !nki.tensor<4x8xf32, sbuf>> loc("é.py":1:0)
   // CHECK: nki.member {{.*}} loc("kernel.py":2:0)
   %m = nki.member %f[0] loc("kernel.py":2:0)

@@ -76,6 +76,16 @@ func.func @program_of_another_scope() {
 
 // -----
 
+func.func @program_without_an_index() {
+  // CHECK: :[[# @LINE + 1]]: error: nki.scope: `program` needs at least one index
+  "nki.scope"() <{kind = #nki<scope_kind kernel>, program = array<i64>}> ({
+  ^bb0:
+  }) : () -> ()
+  func.return
+}
+
+// -----
+
 func.func @nested_kernel() {
   nki.scope kernel {
     // CHECK: :[[# @LINE + 1]]: error: nki.scope: a kernel scope cannot be nested

@@ -72,6 +72,18 @@ builtin.module attributes {nki.target = "trn1"} {
 
 // -----
 
+builtin.module attributes {nki.target = "trn1"} {
+  func.func @reciprocal_with_a_bias() {
+    %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
+    %c = nki.alloc : !nki.tensor<4x1xf32, sbuf>
+    // CHECK: :[[# @LINE + 1]]: error: nki.activation: reciprocal takes no `bias` on trn1
+    nki.activation(dst = %a, op = reciprocal, data = %a, bias = %c)
+    func.return
+  }
+}
+
+// -----
+
 func.func @reduction_without_operator() {
   %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
   // CHECK: :[[# @LINE + 1]]: error: nki.activation: `reduce_cmd` reset_reduce needs `reduce_op`
