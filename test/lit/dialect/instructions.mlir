@@ -64,6 +64,12 @@ builtin.module attributes {nki.target = "trn3"} {
     }
     func.return
   }
+  func.func @host() {
+    %table = nki.alloc : !nki.tensor<2xf32, private_hbm>
+    nki.constant(dst = %table, data = float32 "0x0000803F00000040")
+    nki.device_print(print_prefix = "\22\C3\A9\22\0A", tensor = %table)
+    func.return
+  }
   func.func @immediates() {
     %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
     nki.memset(dst = %a, value = -0.0)

@@ -1,6 +1,6 @@
 // RUN: nki-opt %s --split-input-file --verify-diagnostics | filecheck %s
 
-// The rules of transfers. A module that names no target is for trn3.
+// The rules of transfers and constants. A module that names no target is for trn3.
 
 func.func @psum_is_out_of_reach() {
   %a = nki.alloc : !nki.tensor<4x8xf32, psum>
@@ -84,6 +84,42 @@ func.func @engine_without_hardware_descriptors() {
   %x = nki.alloc : !nki.tensor<4x8xf32, shared_hbm>
   // CHECK: :[[# @LINE + 1]]: error: nki.dma_copy: `engine` needs `dge_mode` hwdge
   nki.dma_copy(dst = %a, src = %x, engine = sync)
+  func.return
+}
+
+// -----
+
+func.func @constant_of_another_dtype() {
+  %x = nki.alloc : !nki.tensor<2xi16, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]: error: nki.constant: `dst` must be float16, found int16
+  nki.constant(dst = %x, data = float16 "0x003C0040")
+  func.return
+}
+
+// -----
+
+func.func @constant_of_another_size() {
+  %x = nki.alloc : !nki.tensor<2xi16, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]: error: nki.constant: `data` must have 4 bytes for (2,) int16 in shared_hbm, found 2
+  nki.constant(dst = %x, data = int16 "0x0100")
+  func.return
+}
+
+// -----
+
+func.func @constant_of_an_unknown_dtype() {
+  %x = nki.alloc : !nki.tensor<2xi16, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]: error: `data` must be of an NKI dtype, found 'int17'
+  nki.constant(dst = %x, data = int17 "0x01000200")
+  func.return
+}
+
+// -----
+
+func.func @constant_without_bytes() {
+  %x = nki.alloc : !nki.tensor<2xi16, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]: error: nki.constant: `data` must be the name of a dtype and an array of bytes
+  "nki.constant"(%x) <{data = ["int16"], operandSegmentSizes = array<i32: 1>}> : (!nki.tensor<2xi16, shared_hbm>) -> ()
   func.return
 }
 

@@ -81,6 +81,15 @@ func.func @unknown_modifier() {
 
 // -----
 
+func.func @half_a_byte() {
+  %x = nki.alloc : !nki.tensor<1xi8, shared_hbm>
+  // CHECK: :[[# @LINE + 1]]:{{\d+}}: error: expected two hexadecimal digits for each byte
+  nki.constant(dst = %x, data = int8 "0x1")
+  func.return
+}
+
+// -----
+
 func.func @triple() {
   %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
   // CHECK: :[[# @LINE + 1]]:{{\d+}}: error: expected a pair of integers, found 3
