@@ -84,6 +84,17 @@ builtin.module attributes {nki.target = "trn1"} {
 
 // -----
 
+builtin.module attributes {nki.target = "trn2"} {
+  func.func @no_log1p() {
+    %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
+    // CHECK: :[[# @LINE + 1]]: error: nki.activation: trn2 has no log1p
+    nki.activation(dst = %a, op = log1p, data = %a)
+    func.return
+  }
+}
+
+// -----
+
 func.func @reduction_without_operator() {
   %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
   // CHECK: :[[# @LINE + 1]]: error: nki.activation: `reduce_cmd` reset_reduce needs `reduce_op`
