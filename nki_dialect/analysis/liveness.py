@@ -28,7 +28,7 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Address, Allocation, Placement
 from nki_dialect.types import member_count
 
-_MAX_REPLAYED_TRIPS = 1 << 20
+_MAX_REPLAYED_TRIPS = _MAX_MEMBERS = 1 << 20
 _GUESSED_TRIPS = 8
 
 
@@ -268,8 +268,11 @@ class _Replay:
         count, picked = member_count(root), self.evaluate(member)
         if picked is None:
             self.picked_at_run_time.add(root)
-            return range(count)
-        return range(picked, picked + (0 <= picked < count))
+        members = range(count) if picked is None else range(picked, picked + (0 <= picked < count))
+        if members and members[-1] >= _MAX_MEMBERS:
+            message = f"a family that is no ring may use {_MAX_MEMBERS} members, found {count}"
+            raise RuleError(message, Code.OVER_CAPACITY).at_op(self.instances[root].op)
+        return members
 
     def begin(self, instance: _Instance, member: int, inherits: bool) -> _Tile:
         addresses, clock = instance.addresses, len(self.ticks)

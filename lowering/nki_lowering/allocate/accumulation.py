@@ -67,6 +67,10 @@ def explicit_conditions(tile: Allocation, matmuls: Sequence[Instruction]) -> lis
     return [again, *[Expr(1)] * (len(matmuls) - 1)]
 
 
+def needs_marks(tile: Allocation, matmuls: Sequence[Instruction]) -> bool:
+    return any(map(is_implicit, matmuls)) and explicit_conditions(tile, matmuls) is None
+
+
 def make_explicit(tile: Allocation, matmuls: Sequence[Instruction]) -> None:
     """Give `accumulate` to those of a tile's matmuls that lack it, if that can be done."""
     if any(map(is_implicit, matmuls)) and (conditions := explicit_conditions(tile, matmuls)):

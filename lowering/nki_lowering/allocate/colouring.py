@@ -19,7 +19,7 @@ _CLOSE_ENOUGH = 1.01
 _MAX_ATTEMPTS = 24
 _SPANS_TO_TIGHTEN = 400
 """How many spans may be placed in the search for a better order, once all nodes fit."""
-_SPANS_TO_FIT = 20_000
+_SPANS_TO_FIT = 2000
 """And while some do not, for then a better order saves a spill."""
 
 
@@ -85,7 +85,7 @@ def colour(graph: Graph) -> Colouring:
     cost = sum(len(node.spans) for node in (*fixed, *core))
     others = _other_orders(order)
     for attempts in range(1, _MAX_ATTEMPTS if core and bound <= graph.capacity else 0):
-        budget = max(_SPANS_TO_FIT, 4 * cost) if best.overflow else _SPANS_TO_TIGHTEN
+        budget = max(_SPANS_TO_FIT, 2 * cost) if best.overflow else _SPANS_TO_TIGHTEN
         if best.top <= goal or attempts * cost > budget:
             break
         order = others.pop() if others and attempts % 4 == 0 else _promoted(order, latest, goal)

@@ -15,7 +15,6 @@ from nki_dialect.analysis.liveness import Timeline
 from nki_dialect.enums import Space
 from nki_dialect.ops.memory import Address, Allocation, Placement
 from nki_dialect.targets import target_of
-from nki_dialect.types import member_count
 from nki_dialect.verification import kernels
 from nki_lowering.allocate.colouring import Colouring, colour
 from nki_lowering.allocate.graph import Graph
@@ -60,7 +59,7 @@ def allocate(function: FuncOp) -> list[Shortage]:
             if not victims.nodes:
                 raise does_not_fit(graph, colouring, spiller.transfers)
             shortages.append(shortage_of(graph, victims))
-            spiller.evict(timeline, victims.nodes, victims.crowded)
+            spiller.evict(timeline, victims.nodes, victims.crowded, victims.parked)
             timeline, rounds = Timeline(function), rounds + 1
         _assign(graph, colouring, (op for op in timeline.allocations if op.tile.space is space))
     return shortages
@@ -76,5 +75,5 @@ def _assign(graph: Graph, colouring: Colouring, allocations: Iterable[Allocation
                 chosen[op][node.lifetime.member + slot] = partition, byte + slot * node.pitch
     for op in allocations:
         if op.placement is None:
-            count = member_count(op.results[0]) if op.ring is None else op.copies
+            count = max(chosen[op], default=0) + 1 if op.ring is None else op.copies
             op.place(Placement.ASSIGNED, [chosen[op].get(n, (0, 0)) for n in range(count)])

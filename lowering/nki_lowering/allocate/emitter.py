@@ -88,8 +88,7 @@ class Emitter:
 
     def copy(self, dst: Access, src: Access) -> Instruction:
         """Copy bit for bit. Both must have one shape and one dtype."""
-        on_chip = dst.view.space.on_chip and src.view.space.on_chip
-        kind = TensorCopyOp if on_chip else DmaCopyOp
+        kind = TensorCopyOp if Space.PSUM in (dst.view.space, src.view.space) else DmaCopyOp
         return self.add(kind.of(dst=self.view(dst), src=self.view(src)))
 
 

@@ -1,14 +1,15 @@
 """Rewrites a function so that some tiles hold their room only while they are needed.
 
-An evicted tile gets a home in the next memory down. It comes back whole for each of its stays.
-Any other instruction gets a stand-in for just the elements that it touches, which is loaded before
-it and stored after it. A stay can be evicted in its turn, but a stand-in cannot.
+An evicted tile gets a home in the next memory down, or in other partitions if they have room. It
+comes back whole for each of its stays. Any other instruction gets a stand-in for just the elements
+that it touches, which is loaded before it and stored after it.
+A stay can be evicted in its turn, but a stand-in cannot.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -29,10 +30,11 @@ from nki_dialect.types import TensorType, member_count
 from nki_lowering.allocate import accumulation, staging
 from nki_lowering.allocate.accumulation import Marks
 from nki_lowering.allocate.emitter import Emitter, moved, reassign, whole
-from nki_lowering.allocate.graph import Node
+from nki_lowering.allocate.graph import Graph, Node
 from nki_lowering.allocate.stays import Stay, StayPlanner, Uses
 
-_HOME_SPACES = {Space.PSUM: Space.SBUF, Space.SBUF: Space.PRIVATE_HBM}
+_MOST_MARKED_MEMBERS = 1 << 16
+"""The marks of every member are cleared ahead, which the ring of a run-time loop rules out."""
 
 
 @dataclass
@@ -60,15 +62,31 @@ class Spiller:
     def __init__(self, function: FuncOp) -> None:
         self._function = function
         self._stays: dict[Allocation, _Home] = {}
+        self._parked: set[Allocation] = set()
         self._stand_ins: set[Allocation] = set()
         self._pending: dict[Instruction, list[_Evicted]] = defaultdict(list)
         self.transfers: set[Instruction] = set()
 
-    def can_evict(self, node: Node) -> bool:
-        return node.fixed_at is None and node.op not in self._stand_ins
+    def can_evict(self, node: Node, graph: Graph) -> bool:
+        op = node.op
+        if node.fixed_at is not None or op in self._stand_ins:
+            return False
+        if member_count(op.results[0]) <= _MOST_MARKED_MEMBERS:
+            return True
+        return not accumulation.needs_marks(op, _matmuls_in(_uses_of(graph.timeline, [op])[op]))
+
+    def can_park(self, node: Node) -> bool:
+        """Whether the node's home could be in SBUF, where copies tie it to no partition."""
+        op = node.op
+        is_first_move = op not in self._stays and op not in self._parked
+        return op.tile.space is Space.SBUF and op.ring is None and is_first_move
 
     def evict(
-        self, timeline: Timeline, nodes: Iterable[Node], crowded: Iterable[Operation] | None
+        self,
+        timeline: Timeline,
+        nodes: Iterable[Node],
+        crowded: Iterable[Operation] | None,
+        parked: Container[Allocation],
     ) -> None:
         """Keep the nodes off the chip at the `crowded` instructions, or else wherever possible."""
         members: dict[Allocation, set[int]] = defaultdict(set)
@@ -82,7 +100,9 @@ class Spiller:
         planner = None if crowded is None else StayPlanner(self._function, crowded)
         stays: list[tuple[Allocation, _Home, Uses, Stay]] = []
         for op, chosen in members.items():
-            home = self._home_of(op, uses[op])
+            home = self._home_of(op, op in parked)
+            for transfer in home.transfers:
+                del uses[op][transfer]
             for part, part_uses in _parts(timeline, op, chosen, uses[op]):
                 is_one_tile = len(part) == 1 and _all_constant(part_uses)
                 may_stay = planner and is_one_tile and op not in self._stays
@@ -103,13 +123,14 @@ class Spiller:
         for op in members:
             _erase_if_unused(op)
 
-    def _home_of(self, op: Allocation, uses: dict[Instruction, list[Access]]) -> _Home:
-        if op not in self._stays:
-            kind = TensorType.of(op.tile.shape, op.tile.dtype, _HOME_SPACES[op.tile.space])
-            return _Home(Emitter.before(op).twin(op, kind))
-        for transfer in self._stays[op].transfers:
-            del uses[transfer]
-        return self._stays[op]
+    def _home_of(self, op: Allocation, parks: bool) -> _Home:
+        if op in self._stays:
+            return self._stays[op]
+        space = Space.SBUF if parks or op.tile.space is Space.PSUM else Space.PRIVATE_HBM
+        home = Emitter.before(op).twin(op, TensorType.of(op.tile.shape, op.tile.dtype, space))
+        if parks:
+            self._parked.add(home)
+        return _Home(home)
 
     def _send_home(self, op: Allocation, home: _Home, part: range, uses: Uses) -> None:
         marks = None
@@ -182,6 +203,11 @@ class Spiller:
                 self.transfers.add(after.copy(there, here))
 
 
+def is_evicted_whole(op: Allocation, timeline: Timeline) -> bool:
+    """Whether the members of a family have no lifetimes of their own."""
+    return op.ring is not None or op.results[0] in timeline.picked_at_run_time
+
+
 def _uses_of(
     timeline: Timeline, tiles: Iterable[Allocation]
 ) -> dict[object, dict[Instruction, list[Access]]]:
@@ -202,7 +228,7 @@ def _parts(
 ) -> list[tuple[range, Uses]]:
     """The runs of members to evict, which include those chosen, and the uses that may be theirs."""
     everyone = range(member_count(op.results[0]))
-    if op.ring is not None or op.results[0] in timeline.picked_at_run_time:
+    if is_evicted_whole(op, timeline):
         return [(everyone, uses)]
     if not _all_constant(uses):
         # A branch yields nothing, so an instruction with a result cannot go into one.
