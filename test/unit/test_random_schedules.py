@@ -2,6 +2,7 @@
 
 import nki
 import pytest
+
 from random_kernels import ALL_FEATURES, Feature, random_kernel
 from random_kernels.checks import results, same_bits
 

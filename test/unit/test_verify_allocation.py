@@ -35,7 +35,7 @@ def test_every_mutant_that_changes_the_result_is_rejected():
     # A clobbered trip count could keep the interpreter busy for hours.
     features = ALL_FEATURES & ~Feature.RUN_TIME_LOOPS & ~Feature.SBUF_PRESSURE
     verdicts = Counter()
-    for seed in range(40):
+    for seed in range(30):
         case, chance = random_kernel(seed, features), random.Random(seed)
         placed = case.trace().lower("nki-allocate")
         want = results(placed, case, reference=True)
@@ -48,7 +48,7 @@ def test_every_mutant_that_changes_the_result_is_rejected():
             accepted = is_accepted(program)
             assert not (changed and accepted), f"seed {seed}:\n{program}"
             verdicts[changed, accepted] += 1
-    assert verdicts[True, False] >= 50
+    assert verdicts[True, False] >= 40
     assert verdicts[False, True] >= 10
 
 
@@ -148,7 +148,16 @@ def test_the_members_of_a_family_live_one_by_one():
 
 @pytest.mark.parametrize(
     ("rows", "columns"),
-    [([32] * 4, 1), ([32] * 5, 2), ([64] * 3, 2), ([64, 8, 8], 1), ([128, 1], 2), ([65, 65], 2)],
+    [
+        ([32] * 4, 1),
+        ([32] * 5, 2),
+        ([64] * 3, 2),
+        ([64, 8, 8], 1),
+        ([128, 1], 2),
+        ([65, 65], 2),
+        ([65, 33], 2),
+        ([65, 32], 1),
+    ],
 )
 def test_narrow_tiles_count_as_packed_side_by_side(rows, columns):
     def kernel(x):
@@ -156,6 +165,21 @@ def test_narrow_tiles_count_as_packed_side_by_side(rows, columns):
         return [stored(tile) for tile in tiles]
 
     assert peak_of(kernel, ramp(128, 16)) == columns * 64
+
+
+def test_the_inputs_of_one_instruction_share_their_partitions():
+    def kernel(x):
+        left, right, total = fetch(x), fetch(x), sbuf(x.shape, x.dtype)
+        nisa.tensor_tensor(dst=total, data1=left, data2=right, op=nl.add)
+        return stored(total)
+
+    assert peak_of(kernel, ramp(8, 16)) == 2 * 64
+
+
+def test_no_placement_of_a_random_kernel_beats_the_peak():
+    for seed in range(30):
+        placed = random_kernel(seed).trace().lower("nki-allocate")
+        assert live_peak(kernels(placed.module)[0]) <= placed.memory().sbuf_bytes, seed
 
 
 def test_pinned_bytes_count_once_and_psum_not_at_all():

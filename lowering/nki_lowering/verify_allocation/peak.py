@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
+from xdsl.utils.disjoint_set import DisjointSet
 
 from nki_dialect.affine import Expr
-from nki_dialect.enums import Space
+from nki_dialect.enums import Engine, Space
 from nki_dialect.ops import ForOp, IfOp, WhileOp
 from nki_dialect.targets import Target, target_of
 from nki_lowering.verify_allocation.areas import Box
@@ -26,8 +27,9 @@ def live_peak(function: FuncOp) -> int:
     """The most SBUF bytes that are live at once in one partition, in a placed program or not.
 
     A tile is live from its first use to its last, and throughout a loop that carries it. Narrow
-    tiles count as packed side by side, pinned ones by the bytes that they cover together, and the
-    spare slots of a ring not at all.
+    tiles count as packed side by side, except those that an engine must find in the same
+    partitions. Pinned tiles count by the bytes that they cover together, and the spare slots of a
+    ring not at all.
     """
     tiles = [tile for tile in survey(function) if tile.type.space is Space.SBUF]
     timeline = _Timeline([touch for tile in tiles for touch in tile.touches])
@@ -38,7 +40,7 @@ def live_peak(function: FuncOp) -> int:
     peak, total, is_rising, target = 0, 0, False, target_of(function)
     for _, ends, life in sorted(changes, key=lambda change: change[:2]):
         if ends and is_rising and total > peak:
-            peak = max(peak, _width(live, target))
+            peak = max(peak, _width(live, timeline.stacks, target))
         live ^= {life}
         total += -life.tile.type.row_bytes if ends else life.tile.type.row_bytes
         is_rising = not ends
@@ -48,33 +50,41 @@ def live_peak(function: FuncOp) -> int:
 @dataclass(eq=False)
 class _Life:
     tile: Tile
+    member: int
     pin: Box | None
     start: int
     end: int
 
 
-def _width(live: Collection[_Life], target: Target) -> int:
+def _width(live: Collection[_Life], stacks: DisjointSet[object], target: Target) -> int:
     """A lower bound on the bytes of the fullest quadrant."""
-    count = target.partitions // target.quadrant
-    pinned, full, narrow = [0] * count, 0, list[int]()
+    quadrant, count = target.quadrant, target.partitions // target.quadrant
+    pinned, fixed, halves = [0] * count, [0] * count, list[int]()
+    stacked: Counter[object] = Counter()
     for life in live:
-        kind = life.tile.type
-        quadrants = target.start_partitions(kind.rows).step // target.quadrant
+        rows, size = life.tile.type.rows, life.tile.type.row_bytes
         if life.pin:
-            for lane in range(
-                life.pin.top // target.quadrant, -(-life.pin.bottom // target.quadrant)
-            ):
+            for lane in range(life.pin.top // quadrant, -(-life.pin.bottom // quadrant)):
                 pinned[lane] |= life.pin.area.columns
-        elif kind.rows > target.partitions - target.quadrant:
-            full += kind.row_bytes
+        elif rows <= quadrant:
+            stacked[stacks.find((life.tile, life.member))] += size
+        elif len(target.start_partitions(rows)) > 1:
+            halves.append(size)
         else:
-            narrow += [kind.row_bytes] * min(quadrants, -(-kind.rows // target.quadrant))
-    taken = [columns.bit_count() for columns in pinned]
-    sums = [0, *itertools.accumulate(sorted(narrow, reverse=True))]
-    # Of the widest `count * k + 1` pieces, some quadrant gets `k + 1`.
-    crowded = (sums[n + 1] - sums[n - n // count] for n in range(0, len(narrow), count))
-    evenly = -(-(sum(taken) + sums[-1]) // count)
-    return full + max(*taken, evenly, min(taken) + max(crowded, default=0))
+            for lane in range(-(-rows // quadrant)):
+                fixed[lane] += size
+    taken = [size + columns.bit_count() for size, columns in zip(fixed, pinned, strict=True)]
+    in_halves = [max(taken[: count // 2]), max(taken[count // 2 :])]
+    return max(_fullest(taken, [*stacked.values(), *halves, *halves]), _fullest(in_halves, halves))
+
+
+def _fullest(bins: Sequence[int], pieces: Sequence[int]) -> int:
+    """A lower bound on the fullest bin, however the pieces are added to what the bins hold."""
+    count, sums = len(bins), [0, *itertools.accumulate(sorted(pieces, reverse=True))]
+    # Of the largest `count * k + 1` pieces, some bin gets `k + 1`.
+    crowded = (sums[n + 1] - sums[n - n // count] for n in range(0, len(pieces), count))
+    evenly = -(-(sum(bins) + sums[-1]) // count)
+    return max(*bins, evenly, min(bins) + max(crowded, default=0))
 
 
 class _Timeline:
@@ -93,6 +103,9 @@ class _Timeline:
         self.clock = 0
         self.values: dict[SSAValue, int] = {}
         self.lives: list[_Life] = []
+        self.stacks: DisjointSet[object] = DisjointSet([Engine.tensor])
+        """The members that must lie in one quadrant. One set holds the systolic array's."""
+        self.known: set[tuple[Tile, int]] = set()
         self.members: dict[Tile, dict[int, _Life]] = {}
         self.carried: list[set[_Life] | None] = []
         """For each open loop that runs once in the place of many times, what it must keep."""
@@ -120,6 +133,7 @@ class _Timeline:
                 self.clock += 1
                 for touch in self.touches[op]:
                     self.use(touch)
+                self.stack(self.touches[op])
 
     def is_skipped(self, op: Operation) -> bool:
         if not isinstance(op, IfOp) or not (tests := predicates_of(op)):
@@ -154,11 +168,30 @@ class _Timeline:
         carriers = [loop for loop in self.carried[tile.depth :] if loop is not None]
         for number in range(slots) if member is None else [member]:
             if number not in lives:
-                lives[number] = _Life(tile, self.pin(tile, number), self.clock, self.clock)
+                lives[number] = _Life(tile, number, self.pin(tile, number), self.clock, self.clock)
+                if (tile, number) not in self.known:
+                    self.known.add((tile, number))
+                    self.stacks.add((tile, number))
                 self.lives.append(lives[number])
             lives[number].end = self.clock
             if carriers:
                 carriers[0].add(lives[number])
+
+    def stack(self, touches: Sequence[Touch]) -> None:
+        """A lane reads all its inputs from one partition, and the array from the first ones."""
+        op, target = touches[0].op, touches[0].tile.target
+        if (engine := op.runs_on(target)) is Engine.dma:
+            return
+        inputs = [
+            (touch.tile, self.value(touch.access.member))
+            for touch in touches
+            if not touch.writes and touch.tile.type.rows <= target.quadrant
+        ]
+        together: list[object] = [key for key in inputs if key in self.known]
+        if engine is Engine.tensor and "tile_position" not in op.arguments():
+            together.append(engine)
+        for other in together[1:]:
+            self.stacks.union(together[0], other)
 
     def pin(self, tile: Tile, member: int) -> Box | None:
         if not tile.is_pinned:
