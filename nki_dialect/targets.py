@@ -51,6 +51,7 @@ class Target:
     has_reciprocal_bias: bool
     has_scalar_engine_copy: bool
     has_magnitude_operators: bool = False
+    has_log1p: bool = False
     dma_priorities: int = 0
 
     @property
@@ -122,6 +123,7 @@ TRN3 = replace(
     matmul_results=(dtypes.float32, dtypes.bfloat16),
     matmul_result_banks=8,
     has_magnitude_operators=True,
+    has_log1p=True,
     dma_priorities=4,
 )
 

@@ -100,6 +100,7 @@ def has_operators(target: Target, *operators: Operator | None) -> None:
     for operator in (Operator.abs_max, Operator.abs_min):
         missing = operator in operators and not target.has_magnitude_operators
         require(not missing, f"{target.name} has no {operator.name}")
+    require(target.has_log1p or Operator.log1p not in operators, f"{target.name} has no log1p")
 
 
 def pattern_covers(pattern: Pattern, tile: TensorType, target: Target) -> None:

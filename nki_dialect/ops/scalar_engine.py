@@ -78,6 +78,7 @@ class ActivationOp(Instruction):
         rules.same_extent(self, "dst", "data")
         rules.one_per_partition(self, self.data.type.rows, "bias", "scale", "reduce_res")
         rules.unpacked(self)
+        rules.has_operators(target, self.op)
         rules.dtype_in(self, [dtypes.float32], "scale")
         rules.dtype_in(self, _BIAS_DTYPES, "bias")
         rules.require(

@@ -231,7 +231,7 @@ def activation(
         ops.ActivationOp,
         name,
         dst=dst,
-        op=getattr(op, "operator", op),  # nl.copy is a function as well
+        op=op,
         data=data,
         bias=bias,
         scale=scale,

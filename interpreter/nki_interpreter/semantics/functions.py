@@ -173,6 +173,7 @@ FUNCTIONS: dict[Operator, Function] = {
     Operator.erf_dx: _formula(lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x)),
     Operator.exp: np.exp,
     Operator.log: np.log,
+    Operator.log1p: np.log1p,
     Operator.sin: _formula(_sine),
     Operator.arctan: np.arctan,
     Operator.sqrt: np.sqrt,

@@ -1,0 +1,81 @@
+"""Writes api.md from the vendor's public names and from what our modules hold."""
+
+from __future__ import annotations
+
+import enum
+import inspect
+from pathlib import Path
+
+import nki_frontend
+from nki_frontend.api.catalogue import VENDOR_NAMES
+
+INTRODUCTION = """\
+# The NKI API
+
+Every public name of NKI 0.6, with the additions of 0.7 and 0.8 that we know of, and whether it is
+supported. Using a name that is not raises an error. The parameters shown are the ones that we take,
+and any other is a `TypeError`. [Functions of tiles](language.md) says what `nki.language` computes,
+and [choices](choices.md) lists where the vendor's documentation left a doubt.
+
+`make docs` generates this page.
+"""
+
+ABSENT = object()
+
+
+def find(path: str) -> object:
+    """Our object of that name. Properties are left unevaluated."""
+    found: object = nki_frontend
+    for name in path.split(".")[1:]:
+        found = inspect.getattr_static(found, name, ABSENT)
+    return found
+
+
+def is_supported(member: object) -> bool:
+    """A function that is declared never to return exists only to say that it is not."""
+    always_raises = (
+        inspect.isfunction(member) and member.__annotations__.get("return") == "NoReturn"
+    )
+    return member is not ABSENT and not always_raises
+
+
+def parameters(member: object) -> str:
+    """Those of a function. Of the classes, only `ndarray` is called like one."""
+    if not callable(member) or (inspect.isclass(member) and not member.__name__.islower()):
+        return ""
+    if isinstance(member, enum.EnumType):
+        return ", ".join(f"`.{name}`" for name in member.__members__)
+    given = inspect.signature(member).parameters.values()
+    shown = [plain(p) for p in given if p.name != "self" and not p.name.startswith("_")]
+    return f"`{inspect.Signature(shown)}`" if shown or inspect.isfunction(member) else ""
+
+
+class Spelled(str):
+    """Text that a signature shows without quotes."""
+
+    __repr__ = str.__str__
+
+
+def plain(parameter: inspect.Parameter) -> inspect.Parameter:
+    default = parameter.default
+    if isinstance(default, enum.Enum):
+        default = Spelled(default.name)
+    return parameter.replace(annotation=parameter.empty, default=default)
+
+
+def page() -> str:
+    totals = ["| Where | Names | Supported |", "| --- | --- | --- |"]
+    sections = []
+    for owner, names in VENDOR_NAMES.items():
+        members = {name: find(f"{owner}.{name}") for name in names}
+        totals.append(f"| `{owner}` | {len(names)} | {sum(map(is_supported, members.values()))} |")
+        sections += ["", f"## `{owner}`", "", "| Name | Supported | Parameters |"]
+        sections.append("| --- | --- | --- |")
+        for name, member in members.items():
+            support = f"yes | {parameters(member)}" if is_supported(member) else "**no** |"
+            sections.append(f"| `{name}` | {support} |")
+    return "\n".join([INTRODUCTION, *totals, *sections, ""])
+
+
+if __name__ == "__main__":
+    Path(__file__).with_name("api.md").write_text(page())
