@@ -14,6 +14,7 @@ from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
+from nki_dialect.diagnostics import KernelError
 from nki_dialect.enums import ON_CHIP
 from nki_dialect.ops import FamilyOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.fields import Use
@@ -49,7 +50,10 @@ def build_plan(function: FuncOp, arguments_alias: bool) -> Plan:
 
 def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
     """The placed tiles that may see another's bytes, and those whose bytes they may see."""
-    placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
+    try:
+        placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
+    except KernelError:  # an address follows a run-time value, and so may be anywhere
+        return {op.results[0] for op in function.walk() if _is_placed(op)}
     pinned = {tile.op.results[0] for tile in placed if tile.op.placement is Placement.PINNED}
     disturbed = exposed.intersection(pinned)
     for space in ON_CHIP:
@@ -62,6 +66,10 @@ def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
                 if shares_bytes and top < other_bottom and other_top < bottom:
                     disturbed.update((tile.op.results[0], other.op.results[0]))
     return disturbed
+
+
+def _is_placed(op: Operation) -> bool:
+    return isinstance(op, Allocation) and op.placement is not None
 
 
 def _extent(tile: Lifetime) -> tuple[int, int, int, int]:

@@ -49,7 +49,7 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
             merged.append(node)
         elif product := contract_loop(node, ranges):
             merged.append(product)
-        else:
+        elif node.body:
             merged += batch(node, ranges) or [node]
     merged = contract_neighbours(merged, ranges)
     settle_accumulation(merged)
