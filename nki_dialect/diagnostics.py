@@ -28,6 +28,7 @@ class Code(StrEnum):
     OVER_CAPACITY = "over-capacity"
     START_PARTITION = "start-partition"
     CLOBBERED_TILE = "clobbered-tile"
+    DEADLOCK = "deadlock"
     ILLEGAL_SCOPE = "illegal-scope"
     ILLEGAL_SCHEDULE = "illegal-schedule"
     BAD_ARGUMENT = "bad-argument"

@@ -97,6 +97,9 @@ float8_e5m2_x4 = _packed("float8_e5m2_x4", "u4", builtin.f8E5M2)
 float4_e2m1fn_x4 = _packed("float4_e2m1fn_x4", "u2", builtin.f4E2M1FN)
 
 ALL_DTYPES = tuple(_BY_NAME.values())
+FLOATS = tuple(dtype for dtype in ALL_DTYPES if dtype.is_float)
+PACKED = tuple(dtype for dtype in ALL_DTYPES if dtype.kind is Kind.PACKED)
+WORDS = (int32, uint32)
 
 _BY_SCALAR_TYPE: dict[type, DType] = {bool: bool_} | {
     storage.type: known for storage, known in _BY_STORAGE.items() if known.kind is not Kind.PACKED

@@ -110,3 +110,8 @@ class OutOfBoundsMode(Keyword):
 class MatmulMode(Keyword):
     none = "none"
     double_row = "double_row"
+
+
+class DmaEngine(Keyword):
+    dma = 1
+    gpsimd_dma = 2

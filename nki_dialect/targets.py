@@ -40,6 +40,15 @@ class Target:
 
     max_free_dimensions: int = 4
     bn_stats_elements: int = 512
+    search_elements: range = range(8, 16_384 + 1)
+    """How many elements `max8` and its kin may look at."""
+    gpsimd_partitions: int = 16
+    """How many are wired to each GpSimd processor."""
+    gpsimd_dma_elements: int = 256
+    local_gather_indices: int = 4096
+    dma_compute_sources: int = 16
+    cores: int = 1
+    """How many can run one kernel together."""
     matmul_inputs: tuple[DType, ...]
     matmul_results: tuple[DType, ...] = (dtypes.float32,)
     matmul_result_banks: int = 1
@@ -52,6 +61,9 @@ class Target:
     has_scalar_engine_copy: bool
     has_magnitude_operators: bool = False
     has_log1p: bool = False
+    has_gpsimd_activation: bool = False
+    has_gpsimd_random: bool = False
+    has_vector_random_state: bool = False
     dma_priorities: int = 0
 
     @property
@@ -100,6 +112,7 @@ TRN2 = replace(
     TRN1,
     name="trn2",
     generation=3,
+    cores=2,
     aliases=("gen3",),
     speeds=TRN2_SPEEDS,
     sbuf_physical_bytes=224 * 1024,
@@ -111,6 +124,7 @@ TRN2 = replace(
     has_immediate_bias=True,
     has_reciprocal_bias=True,
     has_scalar_engine_copy=True,
+    has_gpsimd_random=True,
 )
 TRN3 = replace(
     TRN2,
@@ -124,6 +138,8 @@ TRN3 = replace(
     matmul_result_banks=8,
     has_magnitude_operators=True,
     has_log1p=True,
+    has_gpsimd_activation=True,
+    has_vector_random_state=True,
     dma_priorities=4,
 )
 

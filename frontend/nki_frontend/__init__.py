@@ -6,12 +6,13 @@ from nki_dialect import Finding, KernelError, Note
 from nki_dialect.analysis.usage import MemoryUse
 from nki_dialect.remarks import Remark
 from nki_frontend.activation import activate
-from nki_frontend.api import compiler, isa, language, typing
+from nki_frontend.api import collectives, compiler, isa, language, lnc, typing
 from nki_frontend.api import dtypes as dtype
 from nki_frontend.api import host_tensors as tensor
 from nki_frontend.api.catalogue import explain_missing
 from nki_frontend.kernel import Kernel, execute, jit, simulate
 from nki_frontend.program import Program
+from nki_frontend.ranks import multi_rank_execute, multi_rank_simulate
 from nki_frontend.tensors import TensorSpec
 from nki_interpreter.timing import Estimate
 
@@ -26,12 +27,16 @@ __all__ = [
     "Remark",
     "TensorSpec",
     "activate",
+    "collectives",
     "compiler",
     "dtype",
     "execute",
     "isa",
     "jit",
     "language",
+    "lnc",
+    "multi_rank_execute",
+    "multi_rank_simulate",
     "simulate",
     "tensor",
     "typing",

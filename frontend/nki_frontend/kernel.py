@@ -119,7 +119,7 @@ def jit(
     return decorate if fn is None else decorate(fn)
 
 
-def _prepared(launch: Launch) -> Program:
+def prepared(launch: Launch) -> Program:
     if os.environ.get(PRECISION_VARIABLE) == "0":
         return launch.trace()._in_full_precision()
     return cached(launch.key, lambda: launch.trace().lower())
@@ -136,7 +136,7 @@ def simulate(
 
     def run(*args: object, **kwargs: object) -> Any:
         launch = jitted._launch(args, kwargs)
-        return _prepared(launch).run(*launch.tensors(), reference=reference)
+        return prepared(launch).run(*launch.tensors(), reference=reference)
 
     return functools.update_wrapper(run, jitted, updated=())
 

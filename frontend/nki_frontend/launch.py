@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import itertools
+import os
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from nki_dialect.tracer.function import FunctionTrace
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.instructions.tensor_engine import saturates_mx
 from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.pausing import collector_paused
@@ -24,6 +26,8 @@ from nki_frontend.schedule import Edge, check_schedule
 from nki_frontend.tensors import check_has_data, is_tensor, type_of
 from nki_frontend.trees import map_leaves
 from nki_interpreter.memory import Array
+
+CORES_VARIABLE = "NEURON_LOGICAL_NC_CONFIG"
 
 
 class Options(NamedTuple):
@@ -46,6 +50,7 @@ class Launch:
         self._tensors: list[tuple[str, object]] = []
         with self._at_definition():
             self._target = choose_target(options.target)
+            self._grid = options.grid or _default_grid()
             try:
                 self._call = contract.signature.bind(*args, **kwargs)
             except TypeError as error:
@@ -76,15 +81,24 @@ class Launch:
                 check_has_data(name, tensor)
         return [tensor for _, tensor in self._tensors]
 
+    def first_difference(self, other: Launch) -> str | None:
+        """An argument that makes the two different programs."""
+        ours, theirs = self._by_name(), other._by_name()
+        return next((name for name in ours | theirs if ours.get(name) != theirs.get(name)), None)
+
+    def _by_name(self) -> dict[str, object]:
+        return self._others | dict(zip(dict(self._tensors), self._types, strict=True))
+
     def key(self) -> Hashable | None:
         """All that the trace depends on, or None if that cannot be told."""
         python = fingerprint(self._contract.function, self._others) if self._is_repeatable else None
         names = tuple(name for name, _ in self._tensors)
-        rest = self._target.name, self._options, names, tuple(self._types), self._constraints
+        settings = self._target.name, self._options, self._grid, saturates_mx()
+        rest = settings, names, tuple(self._types), self._constraints
         return None if python is None else (python, rest)
 
     def trace(self) -> Program:
-        _, grid, unroll, schedule = self._options
+        grid, (_, _, unroll, schedule) = self._grid, self._options
         recorder = Recorder(self._target, grid, unroll_plain_loops=unroll)
         trace = FunctionTrace(recorder, self._contract.name, self._contract.definition)
         inputs = [
@@ -115,6 +129,13 @@ class Launch:
     def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
         call = inspect.BoundArguments(self._call.signature, self._arguments(inputs))
         return functools.partial(self._contract.function, *call.args, **call.kwargs)
+
+
+def _default_grid() -> tuple[int, ...]:
+    setting = os.environ.get(CORES_VARIABLE) or "1"
+    if setting not in ("1", "2"):
+        raise RuleError(f"{CORES_VARIABLE} must be 1 or 2, found {setting!r}", Code.BAD_ARGUMENT)
+    return (2,) if setting == "2" else ()
 
 
 def _returned_tensors(outcomes: Sequence[object]) -> list[NkiTensor]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -96,15 +97,19 @@ class Program:
 
         `reference=True` takes the slow path that interprets one op at a time.
         """
+        return self.run_ranks([tensors], reference=reference)[0]
+
+    def run_ranks(self, ranks: Sequence[Sequence[object]], *, reference: bool = False) -> list[Any]:
+        """`run` on the tensors of each rank, together, so that collectives can take place."""
         try:
-            arrays = [as_array(position, tensor) for position, tensor in enumerate(tensors)]
+            arrays = [list(itertools.starmap(as_array, enumerate(tensors))) for tensors in ranks]
         except RuleError as error:
             raise error.at_op(self._function()) from None
         with collector_paused():
             results = self._executable.run(arrays, reference=reference)
-        if any(map(is_torch, tensors)):
-            results = list(map(to_torch, results))
-        return self._packaging(results)
+        if any(map(is_torch, itertools.chain(*ranks))):
+            results = [list(map(to_torch, outputs)) for outputs in results]
+        return list(map(self._packaging, results))
 
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""

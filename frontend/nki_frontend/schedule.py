@@ -26,7 +26,7 @@ def edges_of(pairs: object) -> tuple[Edge, ...]:
         if not isinstance(later, str) or not all(isinstance(name, str) for name in names):
             message = f"with_schedule: expected a name and the names before it, found {pair!r}"
             raise error_here(message, Code.BAD_ARGUMENT, KernelTypeError)
-        edges += (Edge(later, name) for name in names)
+        edges += (Edge(later, str(name)) for name in names)
     return tuple(edges)
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -17,11 +18,14 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.types import tensor_type
 from nki_interpreter.memory import Array, Tensor
+from nki_interpreter.parts import Shared, parts_of
 from nki_interpreter.reference import run_reference
 from nki_interpreter.semantics.scalars import SCALAR_OPS
-from nki_interpreter.tuned import TunedProgram
+from nki_interpreter.tuned import TunedProgram, tuned_programs
+from nki_interpreter.world import Seat, run_together
 
 _RUNNABLE = frozenset((*NKI.operations, *SCALAR_OPS, ReturnOp))
+_Runner = Callable[[Sequence[Tensor], Shared], list[Array]]
 
 
 class Executable:
@@ -29,29 +33,53 @@ class Executable:
 
     def __init__(self, function: FuncOp) -> None:
         self._function = function
-        self._tuned: dict[bool, TunedProgram] = {}
+        self._tuned: dict[bool, list[TunedProgram]] = {}
         for op in function.body.walk():
             if type(op) not in _RUNNABLE and not isinstance(op, Instruction):
                 raise RuleError(f"{op.name} cannot be run", Code.INVALID_IR).at_op(op)
+        self._parts = parts_of(function)
         self._types = [tensor_type(argument) for argument in function.args]
         self._written = list(map(_is_written, function.args))
 
-    def run(self, arguments: Sequence[Array], *, reference: bool = False) -> list[Array]:
-        self._check(arguments)
-        aliased = self._any_written_alias(arguments)
-        dense = _made_dense(arguments)
-        tensors = list(map(Tensor.holding, self._types, dense))
+    def run(
+        self, ranks: Sequence[Sequence[Array]], *, reference: bool = False
+    ) -> list[list[Array]]:
+        """The results of each rank, for its arguments."""
+        for arguments in ranks:
+            self._check(arguments)
+        self._check_apart(ranks)
+        dense = list(map(_made_dense, ranks))
+        work: dict[Seat, Callable[[], list[Array]]] = {}
+        for rank, arguments in enumerate(ranks):
+            tensors = list(map(Tensor.holding, self._types, dense[rank]))
+            shared = self._parts[0].new_shared()
+            runners = self._runners(self._any_written_alias(arguments), reference)
+            for core, runner in enumerate(runners):
+                work[Seat(rank, core)] = partial(runner, tensors, shared)
         with np.errstate(all="ignore"):
-            if reference:
-                results = run_reference(self._function, tensors)
-            else:
-                if aliased not in self._tuned:
-                    self._tuned[aliased] = TunedProgram(self._function, aliased)
-                results = self._tuned[aliased].run(tensors)
-        for given, used, written in zip(arguments, dense, self._written, strict=True):
-            if written and not _is_dense(given):
-                given[...] = used
-        return [np.ascontiguousarray(result) for result in results]
+            results = run_together(work)
+        for arguments, used in zip(ranks, dense, strict=True):
+            for position in itertools.compress(range(len(used)), self._written):
+                if not _is_dense(arguments[position]):
+                    arguments[position][...] = used[position]
+        return [
+            list(map(np.ascontiguousarray, results[Seat(rank, 0)])) for rank in range(len(ranks))
+        ]
+
+    def _runners(self, aliased: bool, reference: bool) -> Sequence[_Runner]:
+        """One for each core."""
+        if reference:
+            return [partial(run_reference, self._function, part) for part in self._parts]
+        if aliased not in self._tuned:
+            self._tuned[aliased] = tuned_programs(self._function, self._parts, aliased)
+        return [program.run for program in self._tuned[aliased]]
+
+    def _check_apart(self, ranks: Sequence[Sequence[Array]]) -> None:
+        for position in itertools.compress(range(len(self._types)), self._written):
+            for first, second in itertools.combinations(ranks, 2):
+                if np.shares_memory(first[position], second[position]):
+                    problem = "is written by the kernel, so each rank needs an array of its own"
+                    raise self._error(position, problem, KernelValueError)
 
     def _any_written_alias(self, arrays: Sequence[Array]) -> bool:
         """Whether a write to one argument shows in another. It could not, in a dense copy."""

@@ -32,17 +32,21 @@ class FullPrecision(Executable):
         _widen(wide)
         super().__init__(wide)
 
-    def run(self, arguments: Sequence[Array], *, reference: bool = False) -> list[Array]:
-        self._narrow._check(arguments)
-        wide = [
-            array.astype(kind.dtype.dtype, copy=False)
-            for array, kind in zip(arguments, self._types, strict=True)
-        ]
+    def run(
+        self, ranks: Sequence[Sequence[Array]], *, reference: bool = False
+    ) -> list[list[Array]]:
+        wide = list(map(self._widened, ranks))
         results = super().run(wide, reference=reference)
-        for given, used, written in zip(arguments, wide, self._written, strict=True):
-            if written and used is not given:
-                given[...] = used
+        for arguments, arrays in zip(ranks, wide, strict=True):
+            for given, used, written in zip(arguments, arrays, self._written, strict=True):
+                if written and used is not given:
+                    given[...] = used
         return results
+
+    def _widened(self, arguments: Sequence[Array]) -> list[Array]:
+        self._narrow._check(arguments)
+        pairs = zip(arguments, self._types, strict=True)
+        return [array.astype(kind.dtype.dtype, copy=False) for array, kind in pairs]
 
 
 def _widen(function: FuncOp) -> None:

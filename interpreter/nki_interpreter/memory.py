@@ -113,6 +113,14 @@ class Tensor:
         self._accumulation = self._accumulation or Accumulation(self.type)
         return self._accumulation
 
+    def defined_bytes(self) -> Array:
+        """`data`, where a fresh tensor gets the undefined value when it is first looked at."""
+        if self.is_fresh:
+            self.is_fresh, whole = False, self.type
+            everything = self.view(whole.dtype, whole.shape, whole.strides, 0, 0)
+            fill_undefined(everything, whole.dtype)
+        return self.data
+
     def view(
         self,
         dtype: DType,
@@ -121,16 +129,13 @@ class Tensor:
         partition: int,
         start: int,
     ) -> Array:
-        """An array on the tensor's bytes. The first view of a fresh tensor makes it undefined."""
-        if self.is_fresh:
-            self.is_fresh, whole = False, self.type
-            everything = self.view(whole.dtype, whole.shape, whole.strides, 0, 0)
-            fill_undefined(everything, whole.dtype)
+        """An array on the tensor's bytes."""
+        data = self.defined_bytes()
         steps = [stride * dtype.itemsize for stride in strides]
         if self.type.space.on_chip:
             steps[0] = self.pitch
         offset = self.base + partition * self.pitch + start * dtype.itemsize
-        return np.ndarray(shape, dtype.dtype, self.data, offset, steps)
+        return np.ndarray(shape, dtype.dtype, data, offset, steps)
 
 
 class Machine:

@@ -30,12 +30,21 @@ from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.diagnostics import KernelError
 from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.instruction import Instruction, LaneState
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
-from nki_interpreter.memory import Array, Family, Machine, Region, Tensor, partition_lengths
+from nki_interpreter.memory import (
+    Array,
+    Family,
+    Machine,
+    Region,
+    Tensor,
+    fill_undefined,
+    partition_lengths,
+)
+from nki_interpreter.parts import Part, Shared
 from nki_interpreter.semantics import Compute, Direct, Meaning, Move, meaning_of
-from nki_interpreter.semantics.conversion import FLOAT, immediate, loaded, move, store
+from nki_interpreter.semantics.conversion import immediate, loaded, move, store
 from nki_interpreter.semantics.forms import ACCUMULATE, REGISTERS
 from nki_interpreter.semantics.scalars import SCALAR_OPS, scalar_function
 
@@ -58,12 +67,14 @@ class Decoded(NamedTuple):
     limits: dict[str, list[Limit]]
 
 
-def run_reference(function: FuncOp, arguments: Sequence[Tensor]) -> list[Array]:
+def run_reference(
+    function: FuncOp, part: Part, arguments: Sequence[Tensor], shared: Shared
+) -> list[Array]:
     module = function.get_toplevel_object()
     assert isinstance(module, ModuleOp)
     interpreter = Interpreter(module)
     instructions = frozenset(type(op) for op in function.walk() if isinstance(op, Instruction))
-    interpreter.register_implementations(_functions_for(instructions)(function))
+    interpreter.register_implementations(_functions_for(instructions)(function, part, shared))
     pointers = tuple(Pointer([tensor]) for tensor in arguments)
     try:
         return list(interpreter.run_ssacfg_region(function.body, pointers))
@@ -85,13 +96,15 @@ def _array(op: Operation, access: Access, limits: Sequence[Limit], pointer: Poin
 
 
 class _Functions(InterpreterFunctions):
-    def __init__(self, function: FuncOp) -> None:
-        self.target = target_of(function)
+    def __init__(self, function: FuncOp, part: Part, shared: Shared) -> None:
+        self.target, self.part, self.shared = target_of(function), part, shared
         self.machine = Machine(self.target.partitions, partition_lengths(function))
-        self.registers = np.full((self.target.partitions, 1), np.nan, FLOAT)
+        self.lanes: dict[LaneState, Array] = {}
         self.decoded: dict[Operation, Decoded] = {}
 
     def run_allocation(self, _: Interpreter, op: Allocation, args: PythonValues) -> PythonValues:
+        if op in self.shared:
+            return (Pointer(self.shared[op]),)
         values = _values(op, args)
         addresses = [(p.evaluate(values), byte.evaluate(values)) for p, byte in op.addresses()]
         return (Pointer(Family(self.machine, op, addresses)),)
@@ -113,7 +126,7 @@ class _Functions(InterpreterFunctions):
         return ()
 
     def run_once(self, interpreter: Interpreter, op: Operation, _: PythonValues) -> PythonValues:
-        return interpreter.run_ssacfg_region(op.regions[0], ())
+        return () if op in self.part.others else interpreter.run_ssacfg_region(op.regions[0], ())
 
     @impl(ops.IfOp)
     def run_if(self, interpreter: Interpreter, op: ops.IfOp, args: PythonValues) -> PythonValues:
@@ -153,25 +166,36 @@ class _Functions(InterpreterFunctions):
         given = {name: _evaluated(content, values) for name, content in fields.items()}
         arrays = {name: _array(op, operands[name], limits[name], given[name]) for name in operands}
         match meaning:
-            case Move(source, transposed):
-                elements = np.moveaxis(arrays[source], 0, -1) if transposed else arrays[source]
+            case Move(source, axes):
+                elements = arrays[source].transpose(axes) if axes else arrays[source]
                 dtypes = operands["dst"].view.dtype, operands[source].view.dtype
                 move(arrays["dst"], dtypes[0], elements.copy(), dtypes[1])
             case Compute():
-                self.compute(meaning, operands, given, arrays)
+                self.compute(op, meaning, operands, given, arrays)
             case Direct():
-                result = meaning.run(
-                    *(arrays.get(name, given[name]) for name in meaning.parameters)
-                )
+                inputs = {name: _plain(content) for name, content in given.items()} | arrays
+                inputs[REGISTERS] = self.registers(op)
+                if ACCUMULATE in given:
+                    inputs[ACCUMULATE] = _accumulates(given, operands["dst"])
+                result = meaning.run(*(inputs[name] for name in meaning.parameters))
                 return (result,) if op.results else ()
         return ()
+
+    def registers(self, op: Instruction) -> Array | None:
+        if (used := op.lane_state()) is None:
+            return None
+        state, _ = used
+        if state not in self.lanes:
+            self.lanes[state] = np.empty((self.target.partitions, state.words), state.dtype)
+            fill_undefined(self.lanes[state], state.dtype)
+        return self.lanes[state]
 
     def decode(self, op: Instruction) -> Decoded:
         if op not in self.decoded:
             meaning = meaning_of(op, self.target)
             names = [field.name for field in op.FIELDS]
             names += meaning.parameters if isinstance(meaning, Direct) else ()
-            fields = {name: getattr(op, name) for name in names}
+            fields = {name: getattr(op, name) for name in names if name != REGISTERS}
             operands = {access.field: access for access in accesses(op)}
             limits = {name: access.limits() for name, access in operands.items()}
             self.decoded[op] = Decoded(meaning, fields, operands, limits)
@@ -179,6 +203,7 @@ class _Functions(InterpreterFunctions):
 
     def compute(
         self,
+        op: Instruction,
         meaning: Compute,
         operands: Mapping[str, Access],
         given: Mapping[str, Any],
@@ -189,11 +214,10 @@ class _Functions(InterpreterFunctions):
             if name in arrays:
                 inputs[name] = loaded(arrays[name], meaning.domain).reshape(len(arrays[name]), -1)
             elif name == REGISTERS:
-                first = given[meaning.parameters[1]].partition
-                inputs[name] = self.registers[first : first + len(arrays["dst"])]
+                first, lanes = given[meaning.parameters[1]].partition, self.registers(op)
+                inputs[name] = None if lanes is None else lanes[first : first + len(arrays["dst"])]
             elif name == ACCUMULATE:
-                written = _claim(given["dst"], operands["dst"])
-                inputs[name] = written if given[name] is None else given[name].number > 0
+                inputs[name] = _accumulates(given, operands["dst"])
             elif isinstance(given[name], _Index):
                 inputs[name] = given[name].number
             elif given[name] is not None:
@@ -216,9 +240,15 @@ def _evaluated(content: object, values: Mapping[SSAValue, Any]) -> Any:
     return _Index(content.evaluate(values)) if isinstance(content, Expr) else content
 
 
-def _claim(dst: Pointer, access: Access) -> bool | Array:
+def _plain(content: object) -> Any:
+    return content.number if isinstance(content, _Index) else content
+
+
+def _accumulates(given: Mapping[str, Any], access: Access) -> bool | Array:
+    dst: Pointer = given["dst"]
     region = Region.of(access).moved(dst.partition, dst.offset * access.view.dtype.itemsize)
-    return dst.tensors[dst.member].accumulation.claim(region)
+    written = dst.tensors[dst.member].accumulation.claim(region)
+    return written if given[ACCUMULATE] is None else given[ACCUMULATE].number > 0
 
 
 @cache

@@ -18,8 +18,9 @@ from nki_dialect.affine import ZERO, Expr, Predicate, from_affine_map
 from nki_dialect.analysis.access import Access, Footprint, accesses
 from nki_dialect.enums import Comparison, Space
 from nki_dialect.ops import ForOp, IfOp, IndexOp
+from nki_dialect.ops.cores import Meeting
 from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction, MachineState
+from nki_dialect.ops.instruction import OTHER_CORES, PSUM_ACCUMULATION, Instruction, MachineState
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
 
@@ -68,6 +69,7 @@ def carried_effects(ops: Iterable[Operation], body: Block) -> list[Effect]:
 class _Scan:
     def __init__(self, body: Block) -> None:
         self.body = body
+        self.has_meetings = any(isinstance(op, Meeting) for op in body.walk())
         self.meanings: dict[SSAValue, Expr] = {}
         self.unknowns: set[SSAValue] = set()
 
@@ -104,6 +106,9 @@ class _Scan:
                 mentioned = (footprint.start, *(p.difference for p in conditions))
                 unknowns = frozenset(v for e in mentioned for v in e.variables()) & self.unknowns
                 yield Effect(op, access.use, access, store, footprint, conditions, unknowns)
+            if access.view.space is Space.SHARED_HBM and self.has_meetings:
+                unknowns = frozenset(self.unknowns)
+                yield Effect(op, Use.READ, None, OTHER_CORES, Footprint(ZERO, ()), known, unknowns)
         for state, use in op.state().items():
             # Accumulation state belongs to the elements of `dst`, whose effect stands for it.
             if state != PSUM_ACCUMULATION:

@@ -93,7 +93,9 @@ class Timeline:
         self.sharers = sharers_of(self.allocations)
         """For each tile of a shared ring, all of them, the widest first."""
 
-        pinned = {op.results[0] for op in self.allocations if op.placement is Placement.PINNED}
+        pinned: set[SSAValue] = {
+            op.results[0] for op in self.allocations if op.placement is Placement.PINNED
+        }
         if pinned and exposed is None:
             exposed = read_before_written(function)
         replay = _Replay(self, pinned & (exposed or set()))

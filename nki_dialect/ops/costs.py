@@ -42,6 +42,10 @@ def streaming(op: Instruction, target: Target, count: float, least: int | None =
     return cycles(op, target, max(count, least))
 
 
+def on_gpsimd(op: Instruction, target: Target, count: float) -> Cost:
+    return cycles(op, target, target.speeds.gpsimd_start_cycles + count)
+
+
 def one_input(
     op: Instruction, target: Target, dst: Tile, src: Tile, least: int | None = None
 ) -> Cost:

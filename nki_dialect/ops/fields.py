@@ -199,6 +199,10 @@ def may_read(spaces: Sequence[Space]) -> Operand[Tile | None]:
     return Operand(Use.READ, spaces, optional=True)
 
 
+def may_update(spaces: Sequence[Space]) -> Operand[Tile | None]:
+    return Operand(Use.READ | Use.WRITE, spaces, optional=True)
+
+
 def may_write(spaces: Sequence[Space]) -> Operand[Tile | None]:
     return Operand(Use.WRITE, spaces, optional=True)
 
@@ -207,8 +211,12 @@ def reads_or_number(spaces: Sequence[Space], optional: bool = True) -> Operand[T
     return Operand(Use.READ, spaces, or_number=True, optional=optional)
 
 
-def number() -> Operand[float]:
-    return Operand(Use.READ, (), or_number=True)
+def reads_or_default(spaces: Sequence[Space], default: float) -> Operand[Tile | float]:
+    return Operand(Use.READ, spaces, or_number=True, default=default)
+
+
+def number(default: float | None = None) -> Operand[float]:
+    return Operand(Use.READ, (), or_number=True, default=default)
 
 
 class Scalar(Field[SSAValue]):

@@ -31,8 +31,7 @@ class IotaOp(Instruction):
     channel_multiplier = Integer(0)
 
     def cost(self, target: Target) -> Cost:
-        count = target.speeds.gpsimd_start_cycles + self.dst.type.row_elements
-        return costs.cycles(self, target, count)
+        return costs.on_gpsimd(self, target, self.dst.type.row_elements)
 
     def check(self, target: Target) -> None:
         rules.pattern_covers(self.pattern, self.dst.type, target)
@@ -55,8 +54,7 @@ class AffineSelectOp(Instruction):
     offset = Index(ZERO)
 
     def cost(self, target: Target) -> Cost:
-        count = target.speeds.gpsimd_start_cycles + self.dst.type.row_elements
-        return costs.cycles(self, target, count)
+        return costs.on_gpsimd(self, target, self.dst.type.row_elements)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "on_true_tile")

@@ -17,9 +17,10 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource
 
 from nki_dialect.affine import Expr
 from nki_dialect.diagnostics import RuleError
+from nki_dialect.dtypes import DType, float32
 from nki_dialect.enums import Engine
 from nki_dialect.ops.fields import Field, Index, Operand, Tile, Use
-from nki_dialect.targets import Target, target_of
+from nki_dialect.targets import TRN1, Target, target_of
 
 NAME_ATTRIBUTE = "name"
 """Holds the `name=` that a kernel gave to a tile or an instruction."""
@@ -38,8 +39,19 @@ class MachineState(Resource):
         return self.label
 
 
-SCALAR_REGISTERS = MachineState("scalar engine's reduction registers")
+@dataclass(frozen=True)
+class LaneState(MachineState):
+    """A few words that an engine keeps for each partition."""
+
+    dtype: DType = float32
+    words: int = 1
+
+
+SCALAR_REGISTERS = LaneState("scalar engine's reduction registers")
+VECTOR_REGISTERS = LaneState("vector engine's reduction registers")
 PSUM_ACCUMULATION = MachineState("PSUM accumulation state")
+OTHER_CORES = MachineState("order of events among cores")
+"""Whatever writes it must keep its place among the accesses to shared HBM."""
 
 
 class Cost(NamedTuple):
@@ -86,12 +98,19 @@ class Instruction(IRDLOperation):
     FIELDS: ClassVar[tuple[Field[Any], ...]]
     ENGINE: ClassVar[Engine]
     """The engine, unless `runs_on` decides otherwise."""
+    SINCE: ClassVar[Target] = TRN1
+    """The first chip that has the instruction."""
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
     traits = traits_def(DeclaredEffects())
 
     def check(self, target: Target) -> None:
         """Raise a `RuleError` unless the fields, each legal alone, are legal together."""
+
+    def check_on(self, target: Target) -> None:
+        if target.generation < self.SINCE.generation:
+            raise RuleError(f"it needs {self.SINCE.name} or later, found {target.name}")
+        self.check(target)
 
     def runs_on(self, target: Target) -> Engine:
         return self.ENGINE
@@ -103,6 +122,10 @@ class Instruction(IRDLOperation):
     def state(self) -> Mapping[MachineState, Use]:
         """The effects on anything but the operands."""
         return {}
+
+    def lane_state(self) -> tuple[LaneState, Use] | None:
+        uses = self.state().items()
+        return next(((state, use) for state, use in uses if isinstance(state, LaneState)), None)
 
     def sets(self, field: str, first_pass: Mapping[SSAValue, Expr]) -> bool:
         """Whether an `updates` field is set without a look at undefined content.
@@ -170,7 +193,7 @@ class Instruction(IRDLOperation):
                 field.accept(values[field.name])
         if list(self.result_types) != list(self.types_of_results(values)):
             raise RuleError("the type of the result does not follow from the operands")
-        self.check(target_of(self))
+        self.check_on(target_of(self))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

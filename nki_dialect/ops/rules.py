@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from nki_dialect.diagnostics import KernelTypeError, RuleError
 from nki_dialect.dtypes import DType, Kind
 from nki_dialect.enums import Engine, Space
-from nki_dialect.operators import BITWISE, Operator
+from nki_dialect.operators import BITWISE, UNARY, Operator
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.syntax import Pattern
 from nki_dialect.targets import Target
@@ -39,10 +39,42 @@ def same_extent(op: Instruction, *fields: str) -> None:
             )
 
 
-def one_per_partition(op: Instruction, rows: int, *fields: str) -> None:
+def extent(op: Instruction, rows: int, elements: int, *fields: str) -> None:
     for field, found in _types(op, fields):
-        if (found.rows, found.row_elements) != (rows, 1):
-            raise RuleError(f"`{field}` must have shape ({rows}, 1), found {found.shape}")
+        if (found.rows, found.row_elements) != (rows, elements):
+            raise RuleError(f"`{field}` must have shape ({rows}, {elements}), found {found.shape}")
+
+
+def one_per_partition(op: Instruction, rows: int, *fields: str) -> None:
+    extent(op, rows, 1, *fields)
+
+
+def rows_in_multiples(op: Instruction, group: int, field: str) -> None:
+    for _, found in _types(op, [field]):
+        message = f"`{field}` must have a multiple of {group} partitions, found {found.rows}"
+        require(found.rows % group == 0, message)
+
+
+def operand_suits(field: str, operator: Operator, operand: object) -> None:
+    if operator in UNARY:
+        require(operand in (None, 0), f"`{field}` must be None for {operator.name}")
+    else:
+        require(operand is not None, f"{operator.name} needs `{field}`")
+
+
+def priority_exists(priority: int | None, target: Target) -> None:
+    if priority is not None:
+        require(target.dma_priorities, f"{target.name} has no DMA priorities")
+        require(
+            0 <= priority < target.dma_priorities,
+            f"`priority` must be from 0 to {target.dma_priorities - 1}, found {priority}",
+        )
+
+
+def dtype_not_in(op: Instruction, refused: Sequence[DType], *fields: str) -> None:
+    for field, found in _types(op, fields):
+        if found.dtype in refused:
+            raise RuleError(f"`{field}` cannot be {found.dtype}", kind=KernelTypeError)
 
 
 def dtype_in(op: Instruction, allowed: Sequence[DType], *fields: str) -> None:

@@ -1,4 +1,4 @@
-"""The activation instruction."""
+"""The activation instructions."""
 
 from __future__ import annotations
 
@@ -8,77 +8,65 @@ from typing import ClassVar
 from nki_dialect import dtypes, operators
 from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand
 from nki_dialect.operators import Operator
-from nki_dialect.ops import costs, rules
+from nki_dialect.ops import accumulators, rules
 from nki_dialect.ops.fields import (
     Choice,
-    Operand,
-    Tile,
+    Switch,
     Use,
     may_write,
     reads,
+    reads_or_default,
     reads_or_number,
     writes,
 )
-from nki_dialect.ops.instruction import (
-    SCALAR_REGISTERS,
-    Cost,
-    Instruction,
-    MachineState,
-    instruction,
-)
-from nki_dialect.targets import Target
+from nki_dialect.ops.instruction import Cost, Instruction, MachineState, instruction
+from nki_dialect.targets import TRN3, Target
 
-_COMMANDS = [command for command in ReduceCommand if command is not ReduceCommand.load_reduce]
 _BIAS_DTYPES = [dtype for dtype in dtypes.ALL_DTYPES if dtype is not dtypes.tfloat32]
+_ENGINES = (Engine.scalar, Engine.gpsimd)
+
+
+def _check_activation(op: ActivationOp | Activate2Op, target: Target) -> None:
+    rules.same_extent(op, "dst", "data")
+    rules.one_per_partition(op, op.data.type.rows, "reduce_res")
+    rules.unpacked(op)
+    rules.has_operators(target, op.op)
+    accumulators.needs_operator(op)
+    if op.engine is Engine.gpsimd:
+        message = f"the gpsimd engine of {target.name} has no activation functions"
+        rules.require(target.has_gpsimd_activation, message)
+        rules.require(not op.state(), "only the scalar engine can reduce an activation")
+        rules.reachable_from(op, op.engine)
 
 
 @instruction
 class ActivationOp(Instruction):
-    """`dst = op(data * scale + bias)`.
-
-    Each partition has a register that `reduce_cmd` may clear and may add the results to. It keeps
-    its value between instructions, and `reduce_res` receives it.
-    """
+    """`dst = op(data * scale + bias)`, which may be summed in the engine's registers."""
 
     name = "nki.activation"
-    ENGINE: ClassVar = Engine.scalar
 
     dst = writes(ON_CHIP)
     op = Choice(operators.ACTIVATIONS)
     data = reads(ON_CHIP)
     bias = reads_or_number(ON_CHIP)
-    scale = Operand[Tile | float](Use.READ, ON_CHIP, or_number=True, default=1.0)
+    scale = reads_or_default(ON_CHIP, 1.0)
     reduce_op = Choice([Operator.add], optional=True)
     reduce_res = may_write(ON_CHIP)
-    reduce_cmd = Choice(_COMMANDS, ReduceCommand.idle)
+    reduce_cmd = Choice(accumulators.WITHOUT_LOAD, ReduceCommand.idle)
+    engine = Choice(_ENGINES, Engine.scalar)
 
-    @property
-    def resets(self) -> bool:
-        return self.reduce_cmd in (ReduceCommand.reset, ReduceCommand.reset_reduce)
-
-    @property
-    def reduces(self) -> bool:
-        return self.reduce_cmd in (ReduceCommand.reduce, ReduceCommand.reset_reduce)
+    def runs_on(self, target: Target) -> Engine:
+        return self.engine
 
     def state(self) -> Mapping[MachineState, Use]:
-        if self.resets:
-            return {SCALAR_REGISTERS: Use.WRITE}
-        if self.reduces:
-            return {SCALAR_REGISTERS: Use.READ | Use.WRITE}
-        return {} if self.reduce_res is None else {SCALAR_REGISTERS: Use.READ}
+        return accumulators.scalar_engine_state(self)
 
     def cost(self, target: Target) -> Cost:
-        cost = costs.streaming(self, target, self.data.type.row_elements)
-        if self.reduce_res is None:
-            return cost
-        read_out = costs.cycles(self, target, target.speeds.initiation_cycles)
-        return Cost(cost.busy + read_out.busy, cost.latency)
+        return accumulators.cost(self, target, self.data.type.row_elements, self.reduce_res)
 
     def check(self, target: Target) -> None:
-        rules.same_extent(self, "dst", "data")
-        rules.one_per_partition(self, self.data.type.rows, "bias", "scale", "reduce_res")
-        rules.unpacked(self)
-        rules.has_operators(target, self.op)
+        _check_activation(self, target)
+        rules.one_per_partition(self, self.data.type.rows, "bias", "scale")
         rules.dtype_in(self, [dtypes.float32], "scale")
         rules.dtype_in(self, _BIAS_DTYPES, "bias")
         rules.require(
@@ -89,7 +77,54 @@ class ActivationOp(Instruction):
             target.has_reciprocal_bias or self.op is not Operator.reciprocal or self.bias is None,
             f"reciprocal takes no `bias` on {target.name}",
         )
+
+
+@instruction
+class Activate2Op(Instruction):
+    """`dst = op((data <op0> imm0) <op1> imm1)`, which may be reduced in the engine's registers."""
+
+    name = "nki.activate2"
+    SINCE: ClassVar = TRN3
+
+    dst = writes(ON_CHIP)
+    op = Choice([*operators.ACTIVATIONS, Operator.prelu])
+    data = reads(ON_CHIP)
+    imm0 = reads_or_number(ON_CHIP)
+    imm1 = reads_or_number(ON_CHIP)
+    op0 = Choice([Operator.multiply, Operator.add, Operator.subtract, Operator.bypass])
+    op1 = Choice([Operator.add, Operator.subtract, Operator.bypass])
+    relu_param = reads_or_default(ON_CHIP, 0.0)
+    reverse0 = Switch()
+    reverse1 = Switch()
+    reduce_op = Choice(
+        [Operator.add, Operator.maximum, Operator.minimum, Operator.abs_max, Operator.abs_min],
+        optional=True,
+    )
+    reduce_res = may_write(ON_CHIP)
+    reduce_cmd = Choice(accumulators.WITHOUT_LOAD, ReduceCommand.idle)
+    engine = Choice(_ENGINES, Engine.scalar)
+
+    def runs_on(self, target: Target) -> Engine:
+        return self.engine
+
+    def state(self) -> Mapping[MachineState, Use]:
+        return accumulators.scalar_engine_state(self)
+
+    def cost(self, target: Target) -> Cost:
+        return accumulators.cost(self, target, self.data.type.row_elements, self.reduce_res)
+
+    def check(self, target: Target) -> None:
+        _check_activation(self, target)
+        rules.one_per_partition(self, self.data.type.rows, "imm0", "imm1", "relu_param")
         rules.require(
-            self.reduce_op is not None or not self.reduces,
-            f"`reduce_cmd` {self.reduce_cmd.name} needs `reduce_op`",
+            self.op1 is Operator.bypass or self.op0 is Operator.multiply,
+            f"`op1` {self.op1.name} needs `op0` multiply, found {self.op0.name}",
         )
+        stages = (self.op0, self.imm0, self.reverse0), (self.op1, self.imm1, self.reverse1)
+        for stage, (op, immediate, reverse) in enumerate(stages):
+            if op is Operator.bypass:
+                rules.require(not reverse, f"`reverse{stage}` needs `op{stage}`")
+            else:
+                rules.operand_suits(f"imm{stage}", op, immediate)
+        kinds = {use.value.type.dtype for use in self.tensors() if use.field in ("imm0", "imm1")}
+        rules.require(len(kinds) < 2, "`imm0` and `imm1` must have one dtype")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 from xdsl.ir import SSAValue
@@ -20,8 +20,52 @@ from nki_dialect.ops.instruction import (
     instruction,
 )
 from nki_dialect.targets import Target
+from nki_dialect.types import TensorType
 
 _WIDE = (dtypes.float32, dtypes.tfloat32)
+
+
+def array_tile(sizes: Sequence[int], position: Sequence[int], target: Target) -> Sequence[int]:
+    """The rows and columns of the array that a matmul uses."""
+    if not sizes and not position:
+        return target.partitions, target.partitions
+    rules.require(
+        len(sizes) == len(position) == 2,
+        f"`tile_size` and `tile_position` must both be pairs, found {sizes} and {position}",
+    )
+    for size, start in zip(sizes, position, strict=True):
+        rules.require(
+            size in target.matmul_tile_sizes,
+            f"`tile_size` must be from {target.matmul_tile_sizes} on {target.name}, found {sizes}",
+        )
+        rules.require(
+            start in range(0, target.partitions, size),
+            f"`tile_position` must be multiples of {sizes} in the array, found {position}",
+        )
+    return sizes
+
+
+def accumulation_state(accumulate: Expr | None) -> Mapping[MachineState, Use]:
+    return {PSUM_ACCUMULATION: Use.WRITE if accumulate else Use.READ | Use.WRITE}
+
+
+def starts_afresh(accumulate: Expr | None, first_pass: Mapping[SSAValue, Expr]) -> bool:
+    if accumulate is None:
+        return True
+    at_first = accumulate.substitute(first_pass).value
+    return at_first is not None and at_first <= 0
+
+
+def check_product(dst: TensorType, rows: int, columns: int, target: Target) -> None:
+    max_columns = target.matmul_result_banks * target.psum_bank_bytes // dst.dtype.itemsize
+    rules.require(
+        columns <= max_columns,
+        f"`moving` may have {max_columns} free elements on {target.name}, found {columns}",
+    )
+    rules.require(
+        (dst.rows, dst.row_elements) == (rows, columns),
+        f"`dst` must have {rows} partitions of {columns} elements, found {dst.shape}",
+    )
 
 
 @instruction
@@ -52,13 +96,10 @@ class MatmulOp(Instruction):
         return 2 if self.perf_mode is MatmulMode.double_row else 1
 
     def state(self) -> Mapping[MachineState, Use]:
-        return {PSUM_ACCUMULATION: Use.WRITE if self.accumulate else Use.READ | Use.WRITE}
+        return accumulation_state(self.accumulate)
 
     def sets(self, field: str, first_pass: Mapping[SSAValue, Expr]) -> bool:
-        if self.accumulate is None:
-            return True
-        at_first = self.accumulate.substitute(first_pass).value
-        return at_first is not None and at_first <= 0
+        return starts_afresh(self.accumulate, first_pass)
 
     def cost(self, target: Target) -> Cost:
         rows, columns = self.dst.type.rows, self.dst.type.row_elements
@@ -74,7 +115,7 @@ class MatmulOp(Instruction):
             f"`moving` must have {stationary.rows} partitions, like `stationary` "
             f"{stationary.shape}, found {moving.shape}",
         )
-        max_depth, max_rows = self._array_tile(target)
+        max_depth, max_rows = array_tile(self.tile_size, self.tile_position, target)
         if self.perf_mode is MatmulMode.double_row:
             self._check_double_row(target)
             rules.require(max_rows == target.partitions, "double_row excludes column tiling")
@@ -84,15 +125,7 @@ class MatmulOp(Instruction):
             stationary.rows <= max_depth and rows <= max_rows,
             f"`stationary` must be at most ({max_depth}, {max_rows}), found {stationary.shape}",
         )
-        max_columns = target.matmul_result_banks * target.psum_bank_bytes // dst.dtype.itemsize
-        rules.require(
-            columns <= max_columns,
-            f"`moving` may have {max_columns} free elements on {target.name}, found {columns}",
-        )
-        rules.require(
-            (dst.rows, dst.row_elements) == (rows, columns),
-            f"`dst` must have {rows} partitions of {columns} elements, found {dst.shape}",
-        )
+        check_product(dst, rows, columns, target)
 
     def _check_dtypes(self, target: Target) -> None:
         rules.dtype_in(self, target.matmul_inputs, "stationary", "moving")
@@ -116,27 +149,6 @@ class MatmulOp(Instruction):
                 len(shape) > 2 and shape[1] == 2,
                 f"double_row needs operands of shape (partitions, 2, ...), found {shape}",
             )
-
-    def _array_tile(self, target: Target) -> tuple[int, ...]:
-        """The part of the array that the instruction uses."""
-        sizes, position = self.tile_size, self.tile_position
-        if not sizes and not position:
-            return target.partitions, target.partitions
-        rules.require(
-            len(sizes) == len(position) == 2,
-            f"`tile_size` and `tile_position` must both be pairs, found {sizes} and {position}",
-        )
-        for size, start in zip(sizes, position, strict=True):
-            rules.require(
-                size in target.matmul_tile_sizes,
-                f"`tile_size` must be from {target.matmul_tile_sizes} on {target.name}, "
-                f"found {sizes}",
-            )
-            rules.require(
-                start in range(0, target.partitions, size),
-                f"`tile_position` must be multiples of {sizes} in the array, found {position}",
-            )
-        return sizes
 
 
 @instruction

@@ -3,18 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import ClassVar
 
 from nki_dialect import dtypes, operators
-from nki_dialect.dtypes import Kind
-from nki_dialect.enums import ON_CHIP, Engine
+from nki_dialect.dtypes import WORDS, Kind
+from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand
 from nki_dialect.operators import Operator
-from nki_dialect.ops import costs, rules
-from nki_dialect.ops.fields import Choice, Integers, Switch, number, reads, reads_or_number, writes
-from nki_dialect.ops.instruction import Cost, Instruction, instruction
+from nki_dialect.ops import accumulators, costs, rules
+from nki_dialect.ops.fields import (
+    Choice,
+    Integers,
+    Switch,
+    Use,
+    may_write,
+    number,
+    reads,
+    reads_or_number,
+    writes,
+)
+from nki_dialect.ops.instruction import Cost, Instruction, MachineState, instruction
 from nki_dialect.targets import Target
 
-_WORDS = (dtypes.int32, dtypes.uint32)
 _ANY_ENGINE = (Engine.unknown, Engine.vector, Engine.scalar, Engine.gpsimd)
 _VECTOR_OR_GPSIMD = (Engine.unknown, Engine.vector, Engine.gpsimd)
 
@@ -94,7 +104,7 @@ class TensorTensorOp(Instruction):
     engine = Choice(_VECTOR_OR_GPSIMD, Engine.unknown)
 
     def _on_words(self) -> bool:
-        return all(tensor.value.type.dtype in _WORDS for tensor in self.tensors())
+        return all(tensor.value.type.dtype in WORDS for tensor in self.tensors())
 
     def runs_on(self, target: Target) -> Engine:
         if self.op in operators.BITWISE:
@@ -162,10 +172,8 @@ class TensorScalarOp(Instruction):
         for stage, op, operand in ((0, self.op0, self.operand0), (1, self.op1, self.operand1)):
             if op is None:
                 rules.require(operand is None, "`operand1` needs `op1`")
-            elif op in operators.UNARY:
-                rules.require(operand in (None, 0), f"`operand{stage}` must be None for {op.name}")
             else:
-                rules.require(operand is not None, f"{op.name} needs `operand{stage}`")
+                rules.operand_suits(f"operand{stage}", op, operand)
 
         bitwise = self.op0 in operators.BITWISE
         rules.require(
@@ -178,7 +186,7 @@ class TensorScalarOp(Instruction):
                 f"{self.op0.name} runs on the vector engine, found `engine` {self.engine.name}",
             )
         else:
-            addresses = _WORDS if self.data.type.dtype in _WORDS else ()
+            addresses = WORDS if self.data.type.dtype in WORDS else ()
             rules.dtype_in(self, (dtypes.float32, *addresses), "operand0", "operand1")
 
 
@@ -197,6 +205,15 @@ class ScalarTensorTensorOp(Instruction):
     operand1 = reads(ON_CHIP)
     reverse0 = Switch()
     reverse1 = Switch()
+    reduce_op = Choice(accumulators.REDUCTIONS, optional=True)
+    reduce_res = may_write(ON_CHIP)
+    reduce_cmd = Choice(accumulators.WITHOUT_LOAD, ReduceCommand.idle)
+    reduce_res_negate = Switch()
+
+    def state(self) -> Mapping[MachineState, Use]:
+        if self.reduce_cmd is ReduceCommand.idle and self.reduce_res is None:
+            return {}
+        return accumulators.vector_engine_state(self.reduce_cmd)
 
     def cost(self, target: Target) -> Cost:
         count = self.dst.type.row_elements
@@ -205,11 +222,12 @@ class ScalarTensorTensorOp(Instruction):
             and self.data.type.dtype is self.operand1.type.dtype is dtypes.bfloat16
             and count % 2 == 0
         )
-        return costs.streaming(self, target, count * (1 if in_pairs else 2))
+        return accumulators.cost(self, target, count * (1 if in_pairs else 2), self.reduce_res)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data", "operand1")
-        rules.one_per_partition(self, self.data.type.rows, "operand0")
+        rules.one_per_partition(self, self.data.type.rows, "operand0", "reduce_res")
+        accumulators.needs_operator(self)
         rules.not_both_in_psum(self, "data", "operand1")
         rules.has_operators(target, self.op0, self.op1)
         rules.unpacked(self)

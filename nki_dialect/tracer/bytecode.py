@@ -55,6 +55,19 @@ class Bytecode:
     def is_loop_header(self, position: int) -> bool:
         return self.instructions[position].opname == "FOR_ITER"
 
+    def is_while_test(self, position: int) -> bool:
+        """Whether a `while` tests its whole condition here. Some versions have two such places."""
+        jumps = [i.opname for i in self.instructions[position : position + 2] if "JUMP" in i.opname]
+        line = self.frame(position).line
+        for loop in self.loops:
+            if not jumps or self.is_loop_header(loop.start):
+                continue
+            tests_last = self.frame(loop[-1]).line == line
+            on_entry = tests_last and 0 < loop.start - position <= 2 and "FALSE" in jumps[0]
+            if on_entry or (position in loop and self.frame(loop.start).line == line):
+                return True
+        return False
+
     def stored_name(self, position: int) -> str | None:
         """The variable that receives the instruction's result, or a view of it."""
         above = 0  # how many values lie on the stack above the result

@@ -13,9 +13,11 @@ import sys
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import NoneType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
@@ -23,6 +25,7 @@ from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import (
     DescriptorMode,
+    DmaEngine,
     Engine,
     MatmulMode,
     OutOfBoundsMode,
@@ -30,21 +33,25 @@ from nki_dialect.enums import (
     Space,
 )
 from nki_dialect.operators import Operator, unaliased
-from nki_dialect.ops import AllocOp, ScalarLoadOp
-from nki_dialect.ops.fields import Use
+from nki_dialect.ops import AllocOp, IndirectReadOp, IndirectWriteOp, ScalarLoadOp
+from nki_dialect.ops.fields import Index, Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Placement, check_address, check_placeable, check_tile
 from nki_dialect.ops.scalars import scalar_type
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.grids.folded import FoldedView, unfolded
+from nki_dialect.tracer.handles import NkiInstruction
 from nki_dialect.tracer.index_tiles import OverhangingView, whole_box
+from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
 from nki_dialect.tracer.sites import Site, error_here, locating
-from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.tracer.tensor import IndirectView, NkiTensor, new_view
 from nki_dialect.types import dense_strides
+
+T = TypeVar("T")
 
 _THEIR_OWN_KEY = frozenset(
     (
@@ -57,6 +64,7 @@ _THEIR_OWN_KEY = frozenset(
         DescriptorMode,
         OutOfBoundsMode,
         MatmulMode,
+        DmaEngine,
     )
 )
 
@@ -71,7 +79,10 @@ class Folded:
     assemble: Callable[[Sequence[Expr]], object] = operator.itemgetter(0)
 
     @staticmethod
-    def index(number: object, field: str) -> Folded:
+    def index(number: object, field: str) -> Folded | NkiScalar:
+        """The argument for an `Index` field. It may also be known only at run time."""
+        if isinstance(number := loaded(number), NkiScalar):
+            return number
         return Folded([arguments.integer(number, f"`{field}`")])
 
 
@@ -139,7 +150,14 @@ def _allocation_template(
 def allocate_register(dtype: DType) -> NkiTensor:
     """Record a cell for a scalar that a run-time loop carries."""
     recorder = active()
-    site, layout = recorder.arrive(), layout_of((1,), (1,), dtype, Space.REGISTER)
+    return scratch(recorder, recorder.arrive(), (1,), dtype, Space.REGISTER)
+
+
+def scratch(
+    recorder: Recorder, site: Site, shape: tuple[int, ...], dtype: DType, space: Space
+) -> NkiTensor:
+    """Record a tensor that the kernel cannot name, at the site where the recorder has arrived."""
+    layout = layout_of(shape, dense_strides(shape), dtype, space)
     storage = recorder.new_storage(layout.type, site)
     recorder.add(Record(_template_for(recorder, layout), site, result=storage))
     return new_view(storage, layout)
@@ -164,12 +182,13 @@ def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, 
     return partition, byte
 
 
-def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> Record:
+def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> NkiInstruction:
     """Record a call of the API function that calls this one."""
     recorder = active()
     site = recorder.sites.at(sys._getframe(2))
     recorder.nesting.arrive(site)
-    return record_at(recorder, site, op_class, name, fields)
+    record_at(recorder, site, op_class, name, fields)
+    return NkiInstruction(recorder)
 
 
 def record_at(
@@ -198,6 +217,8 @@ def record_at(
             operands.append(value)
         elif kind is FoldedView:
             return record_at(recorder, site, op_class, name, unfolded(op_class, fields))
+        elif kind is IndirectView:
+            return _record_indirectly(recorder, site, op_class, name, fields)
         else:
             key.append(_by_value(value))
     signature = (*key, *fields)
@@ -208,6 +229,38 @@ def record_at(
         _check_writes(recorder, template, operands)
     made = Record(template, site, operands, numbers, name and arguments.label(name))
     recorder.add(made)
+    return made
+
+
+def _record_indirectly(
+    recorder: Recorder,
+    site: Site,
+    op_class: type[Instruction],
+    name: str | None,
+    fields: Mapping[str, Any],
+) -> Record:
+    """Each indirect view is gathered into a tile before the instruction, or scattered after it."""
+    target, engine = recorder.target, getattr(op_class, "ENGINE", None)
+    group = target.quadrant if engine is Engine.tensor else target.gpsimd_partitions
+    plain, scatters = dict(fields), []
+    for field, view in fields.items():
+        if type(view) is not IndirectView:
+            continue
+        use = getattr(op_class, field).use
+        leaves_sum_open = "accumulate" in fields and fields["accumulate"] is None
+        if engine is Engine.dma or (Use.WRITE in use and leaves_sum_open):
+            problem = "suits no DMA" if engine is Engine.dma else "needs `accumulate` True or False"
+            raise error_here(f"an indirect view as `{field}` {problem}")
+        plain[field] = dense = scratch(recorder, site, view.shape, view.dtype, view.buffer)
+        offsets = {"index": view.index, "group": group}
+        if Use.READ in use:
+            gather = {"dst": dense, "src": view.table, **offsets}
+            record_at(recorder, site, IndirectReadOp, None, gather)
+        if Use.WRITE in use:
+            scatters.append({"dst": view.table, "src": dense, **offsets})
+    made = record_at(recorder, site, op_class, name, plain)
+    for scatter in scatters:
+        record_at(recorder, site, IndirectWriteOp, None, scatter)
     return made
 
 
@@ -246,16 +299,25 @@ def _instruction_template(
         value.layout.type if isinstance(value, NkiTensor) else scalar_type(value.dtype)
         for value in map(fields.__getitem__, operands)
     ]
-    stand_ins = dict(zip(operands, Block(arg_types=types).args, strict=True))
+    stand_ins: dict[str, object] = dict(zip(operands, Block(arg_types=types).args, strict=True))
+    indices = [
+        name
+        for name in operands
+        if type(fields[name]) is NkiScalar and isinstance(getattr(op_class, name), Index)
+    ]
+    stand_ins.update(dict.fromkeys(indices, ZERO))
     with locating(op_class.name.removeprefix("nki.")):
         model = op_class.of(**{**fields, **stand_ins, **assembled(itertools.repeat(ZERO))})
-        model.check(recorder.target)
+        model.check_on(recorder.target)
     constants = model.arguments()
 
     def build(
         builder: Builder, values: Sequence[SSAValue], numbers: Sequence[Expr]
     ) -> SSAValue | None:
         given = {**dict(zip(operands, values, strict=True)), **assembled(iter(numbers))}
+        for name in indices:
+            cast = arith.IndexCastOp(values[operands.index(name)], IndexType())
+            given[name] = Expr.of(builder.insert(cast).result)
         op = builder.insert(op_class.of(**{**constants, **given}))
         return op.results[0] if op.results else None
 
@@ -277,9 +339,21 @@ def load_scalar(
     recorder: Recorder, site: Site, src: NkiTensor, engine: object = None, name: str | None = None
 ) -> NkiScalar:
     made = record_at(recorder, site, ScalarLoadOp, name, {"src": src, "engine": engine})
-    scalar = new_scalar(recorder, site, src.dtype)
+    return result_of(recorder, made, src.dtype)
+
+
+def result_of(recorder: Recorder, made: Record, dtype: DType) -> NkiScalar:
+    scalar = new_scalar(recorder, made.site, dtype)
     made.result = scalar.storage
     return scalar
+
+
+def loaded(value: T) -> T | NkiScalar:
+    """What a register holds now, or else `value` itself."""
+    if not isinstance(value, Cell):
+        return value
+    recorder = active()
+    return load_scalar(recorder, recorder.arrive(), value.cell)
 
 
 def with_scalar_shifts(recorder: Recorder, site: Site, view: NkiTensor) -> NkiTensor:

@@ -139,7 +139,7 @@ class IndexTile(_Indices):
     __radd__, __rmul__ = __add__, __mul__
     __lt__, __le__ = _comparing(Comparison.LT), _comparing(Comparison.LE)
     __gt__, __ge__ = _comparing(Comparison.GT), _comparing(Comparison.GE)
-    __eq__, __ne__ = _comparing(Comparison.EQ), _comparing(Comparison.NE)  # type: ignore[assignment]
+    __eq__, __ne__ = _comparing(Comparison.EQ), _comparing(Comparison.NE)
     __hash__ = object.__hash__
 
 

@@ -38,12 +38,20 @@ class TileKey:
         raise NotImplementedError
 
 
+class Cell:
+    """Holds a run-time integer, which is read where it is used."""
+
+    __slots__ = ("cell",)
+
+    cell: NkiTensor
+
+
 PLAIN_KEYS = frozenset((int, slice, LoopIndex, DynamicSlice))
 """The usual keys, each of which selects from one dimension."""
 
 
 def is_run_time(index: object) -> bool:
-    return isinstance(index, scalar | tensor)
+    return isinstance(index, scalar | tensor | Cell)
 
 
 def one_key_per_dimension(keys: tuple[object, ...], shape: tuple[int, ...]) -> tuple[object, ...]:

@@ -17,6 +17,7 @@ from nki_dialect.enums import Comparison, Engine
 from nki_dialect.ops import MaskedCopyOp
 from nki_dialect.ops.masked import Conjunction, ElementPredicate
 from nki_dialect.tracer.calls import Folded, record_at
+from nki_dialect.tracer.handles import NkiInstruction
 from nki_dialect.tracer.index_tiles import Box, Mask, OverhangingView, Ramp, whole_box
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scopes import explain
@@ -28,7 +29,7 @@ Terms = Sequence[tuple[Ramp, Comparison]]
 
 def record_masked_copy(
     name: str | None, dst: object, src: object, mask: object, engine: Engine
-) -> None:
+) -> NkiInstruction:
     """Record a call of the API function that calls this one."""
     recorder = active()
     site = recorder.arrive(2)
@@ -48,6 +49,7 @@ def record_masked_copy(
         where = _folded([(ramp.within(box), comparison) for ramp, comparison in terms])
         fields = {"dst": _part(dst, box), "src": _part(src, box), "where": where, "engine": engine}
         record_at(recorder, site, MaskedCopyOp, name, fields)
+    return NkiInstruction(recorder)
 
 
 def _in_one_shape(

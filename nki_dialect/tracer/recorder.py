@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -63,7 +64,7 @@ class Recorder:
         """What to raise for each run-time `for` that has not reached its end."""
         self.region_closers: list[Callable[[], None]] = []
         """One for each profiler region that is open."""
-        self._serial = 0
+        self.next_serial = itertools.count(1).__next__
 
     def run(self, kernel: Callable[[], T]) -> T:
         """Call the kernel with this recorder active."""
@@ -97,9 +98,8 @@ class Recorder:
         return self.templates[key]
 
     def new_storage(self, tile: TensorType, site: Site) -> Storage:
-        self._serial += 1
         scope = self.nesting.scope
-        return Storage(tile, site, self._serial, scope, scope.new_name())
+        return Storage(tile, site, self.next_serial(), scope, scope.new_name())
 
     def add(self, record: Record) -> None:
         """Add a record, after `arrive`."""

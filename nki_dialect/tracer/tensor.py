@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NoReturn, Self
 
 from nki_dialect import dtypes
@@ -13,10 +14,10 @@ from nki_dialect.enums import Space
 from nki_dialect.lattice.classes import tensor
 from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments, reshaping
-from nki_dialect.tracer.keys import PLAIN_KEYS, TileKey, one_key_per_dimension, selection
+from nki_dialect.tracer.keys import PLAIN_KEYS, Cell, TileKey, one_key_per_dimension, selection
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.patterns import place_pattern
-from nki_dialect.tracer.recorder import out_of_bounds
+from nki_dialect.tracer.recorder import active, out_of_bounds
 from nki_dialect.tracer.records import Boundary, Scope, Storage
 from nki_dialect.tracer.reshaping import Names, rescale
 from nki_dialect.tracer.scalars import NkiScalar
@@ -210,15 +211,23 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
             raise error_here(f"vector_select: `dim` must be 0, found {dim}")
         if self.is_indirect():
             raise error_here("vector_select: the view already has a run-time offset")
-        count = len(vector_offset) if isinstance(vector_offset, NkiTensor) else 1
+        count = vector_offset.size if isinstance(vector_offset, NkiTensor) else 1
         rows = self._with(self.layout.with_dimensions((count, *self.shape[1:]), self.strides))
         return GatherView.of(
             rows, rows.layout, self.start, vector_offset, self.strides[0], len(self)
         )
 
-    def indirect(self, index: NkiTensor, num_elem: int | None = None) -> NoReturn:
-        """Gather along the free dimension, which no instruction of the dialect can do yet."""
-        raise error_here("indirect: tensor indirection on the compute engines is not supported")
+    def indirect(self, index: NkiTensor, num_elem: int | None = None) -> IndirectView:
+        """The elements of each partition at the offsets in `index`, for the compute engines.
+
+        A group of partitions shares its offsets, which count down the group first.
+        """
+        if not (self.layout.on_chip and isinstance(index, NkiTensor) and len(index) == len(self)):
+            message = f"indirect: expected two tiles of equally many partitions, found {self!r}"
+            raise error_here(f"{message} and {index!r}", kind=KernelTypeError)
+        in_a_group = index.size // len(index) * active().target.gpsimd_partitions
+        count = in_a_group if num_elem is None else num_elem
+        return IndirectView(self, index, arguments.shape((len(self), count)))
 
     def reshape(self, shape: Sequence[int]) -> NkiTensor:
         """The same elements under another shape. A tile keeps its partitions.
@@ -317,6 +326,26 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         return self._derive(placed.layout, placed.partition, placed.start, (shift,))
 
 
+@dataclass(frozen=True)
+class IndirectView:
+    """What `NkiTensor.indirect` gives. It serves only as an instruction's operand."""
+
+    table: NkiTensor
+    index: NkiTensor
+    shape: tuple[int, ...]
+
+    @property
+    def dtype(self) -> DType:
+        return self.table.dtype
+
+    @property
+    def buffer(self) -> Space:
+        return self.table.buffer
+
+    def is_indirect(self) -> bool:
+        return True
+
+
 class GatherView(NkiTensor):
     """A view of HBM whose row `p` starts at `rows[p] * row_stride`. Only DMA can follow it."""
 
@@ -332,7 +361,7 @@ class GatherView(NkiTensor):
     ) -> GatherView:
         if layout.on_chip:
             raise error_here(f"`vector_offset` needs a tensor in HBM, found {source!r}")
-        if not isinstance(rows, NkiTensor) or rows.size != layout.shape[0]:
+        if not isinstance(rows, NkiTensor) or rows.size < layout.shape[0]:
             message = f"`vector_offset` must be a tile of {layout.shape[0]} indices"
             raise error_here(f"{message}, found {rows!r}", kind=KernelTypeError)
         view = object.__new__(GatherView)
@@ -392,6 +421,8 @@ def new_view(
 def run_time_index(index: object, layout: Layout, across_partitions: bool) -> NkiScalar | NkiTensor:
     if across_partitions:
         raise error_here("the first partition must be known when the kernel is traced")
+    if isinstance(index, Cell):
+        return index.cell
     if not isinstance(index, NkiScalar | NkiTensor):
         message = f"expected an NkiScalar or a tile of one integer, found {index!r}"
         raise error_here(message, kind=KernelTypeError)

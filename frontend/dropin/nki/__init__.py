@@ -3,7 +3,7 @@
 import nki_frontend
 from nki_frontend import *  # noqa: F403
 
-from . import compiler, isa, language, typing  # noqa: F401
+from . import collectives, compiler, isa, language, lnc, typing  # noqa: F401
 
 __all__ = nki_frontend.__all__
 __getattr__ = nki_frontend.__getattr__

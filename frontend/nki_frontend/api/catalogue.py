@@ -58,6 +58,8 @@ _NAMES = {
         ReplicaGroup all_gather all_gather_v all_reduce all_to_all all_to_all_v collective_permute
         collective_permute_implicit collective_permute_implicit_current_processing_rank_id
         collective_permute_implicit_reduce rank_id reduce_scatter rg_partition_op
+        self_index_in_replica_group all_gather_v_prepare all_gather_v_trigger all_to_all_v_prepare
+        all_to_all_v_trigger
     """,
     "nki.compiler": """
         AddressRotation Allocation AllocationMode CompileConfig OptLevel SchedulingHeuristic

@@ -5,9 +5,18 @@ from enum import IntEnum
 from nki_dialect import enums
 from nki_dialect.targets import TRN1, TRN2, TRN3
 
-__all__ = ["dge_mode", "engine", "matmul_perf_mode", "nc_version", "oob_mode", "reduce_cmd"]
+__all__ = [
+    "dge_mode",
+    "dma_engine",
+    "engine",
+    "matmul_perf_mode",
+    "nc_version",
+    "oob_mode",
+    "reduce_cmd",
+]
 
 dge_mode = enums.DescriptorMode
+dma_engine = enums.DmaEngine
 engine = enums.Engine
 matmul_perf_mode = enums.MatmulMode
 oob_mode = enums.OutOfBoundsMode

@@ -31,9 +31,10 @@ from nki_dialect.dtypes import (
     uint16,
     uint32,
 )
+from nki_dialect.ops.microscaling import LANES
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.conversion import FLOAT, store
-from nki_interpreter.semantics.packing import LANE_TYPES, LANES, packed, unpacked
+from nki_interpreter.semantics.packing import LANE_TYPES, packed, unpacked
 
 __all__ = [
     "bfloat16",

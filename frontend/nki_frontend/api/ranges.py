@@ -13,6 +13,7 @@ from nki_dialect.diagnostics import Code
 from nki_dialect.enums import Axis
 from nki_dialect.ops.directives import check_directives
 from nki_dialect.tracer import arguments, scopes
+from nki_dialect.tracer.calls import loaded
 from nki_dialect.tracer.ranges import LoopRange
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import LoopKind
@@ -57,7 +58,7 @@ def static_range(
 def _loop(
     axis: Axis | None, start: Bound, stop: Bound | None, step: int, directives: Directives
 ) -> Iterable[Any]:
-    lower, upper = (0, start) if stop is None else (start, stop)
+    lower, upper = (0, loaded(start)) if stop is None else (loaded(start), loaded(stop))
     at_run_time = isinstance(lower, NkiScalar) or isinstance(upper, NkiScalar)
     if axis is Axis.DYNAMIC or (axis is not None and at_run_time):
         return _RunTimeRange(lower, upper, step, directives)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from nki_dialect import dtypes
 from nki_dialect.diagnostics import KernelTypeError
@@ -10,7 +11,9 @@ from nki_dialect.enums import Engine
 from nki_dialect.operators import COMPARISON_OF, Operator
 from nki_dialect.ops import ScalarStoreOp
 from nki_dialect.tracer import arguments, scopes
-from nki_dialect.tracer.calls import allocate_register, load_scalar, record
+from nki_dialect.tracer.calls import allocate_register, load_scalar, loaded, record
+from nki_dialect.tracer.handles import NkiInstruction
+from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scalars import (
     SCALAR_OPERATORS,
@@ -33,14 +36,14 @@ def scalar_load(
 
 def scalar_store(
     dst: NkiTensor, value: NkiScalar, engine: Engine = Engine.unknown, name: str | None = None
-) -> None:
+) -> NkiInstruction:
     """Write a scalar to a tensor of one element and of the scalar's dtype."""
     if isinstance(dst, NkiTensor) and isinstance(value, NkiScalar) and dst.dtype != value.dtype:
         message = (
             f"scalar_store: `dst` must be {value.dtype}, like the NkiScalar, found {dst.dtype}"
         )
         raise error_here(message, kind=KernelTypeError)
-    record(ScalarStoreOp, name, dst=dst, value=value, engine=engine)
+    return record(ScalarStoreOp, name, dst=dst, value=value, engine=engine)
 
 
 def scalar_alu(a: NkiScalar | int, b: NkiScalar | int, op: Operator) -> NkiScalar | int:
@@ -84,6 +87,7 @@ def fori_loop(
     State passes between iterations through tiles. `unroll=True` needs static bounds, and traces
     the body for each iteration instead.
     """
+    lower, upper = loaded(lower), loaded(upper)
     if not unroll:
         with counted_loop(active().arrive(), lower, upper, step, directives) as index:
             body_fun(index)
@@ -95,19 +99,20 @@ def fori_loop(
         body_fun(as_scalar(recorder, recorder.arrive(0), value, dtypes.int32))
 
 
-def while_loop(init: int | NkiScalar, body_fun: Callable[[NkiScalar], int | NkiScalar]) -> None:
+def while_loop(init: int | NkiScalar | Cell, body_fun: Callable[[Any], object]) -> None:
     """`value = init; while value: value = body_fun(value)`, with the body traced once."""
     recorder = active()
     first = _loop_value(init)
     carried = allocate_register(dtypes.int32)
     scalar_store(carried, first)
     with scopes.branch(recorder.arrive(0), [first]), scopes.repeating(recorder.arrive(0)) as loop:
-        following = _loop_value(body_fun(scalar_load(carried)))
-        scalar_store(carried, following)
+        following = _loop_value(body_fun(init if isinstance(init, Cell) else scalar_load(carried)))
+        scalar_store(init.cell if isinstance(init, Cell) else carried, following)
         loop.set_continue_condition(following)
 
 
-def _loop_value(value: object) -> NkiScalar:
+def _loop_value(given: object) -> NkiScalar:
+    value = loaded(given)
     if isinstance(value, NkiScalar) and value.dtype is not dtypes.int32:
         message = f"while_loop: the condition must be an int32 NkiScalar, found {value.dtype}"
         raise error_here(message, kind=KernelTypeError)
@@ -121,7 +126,7 @@ def if_else(
     else_fn: Callable[[], object] | None = None,
 ) -> None:
     """Run one function or the other. A Python condition is settled while the kernel is traced."""
-    if not isinstance(cond, NkiScalar):
+    if not isinstance(cond := loaded(cond), NkiScalar):
         if chosen := then_fn if cond else else_fn:
             chosen()
         return

@@ -18,7 +18,7 @@ from nki_dialect.lattice.metaclasses import (
 )
 from nki_dialect.types import Modifiers
 
-mutable_tensor = tensor[Modifiers.Mutable]
+mutable_tensor = tensor[Modifiers.Mutable]  # type: ignore[type-arg, valid-type]
 
 __all__ = [
     "Allocation",

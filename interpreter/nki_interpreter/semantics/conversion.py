@@ -107,3 +107,23 @@ def immediate(value: float, domain: np.dtype[Any]) -> Any:
     if domain.kind == "u":
         return domain.type(int(value) % 256**domain.itemsize)
     return domain.type(value)
+
+
+def as_rows(array: Array) -> Array:
+    """One row for each partition. It may be a copy."""
+    return array.reshape(len(array), -1)
+
+
+def floats(array: Array) -> Array:
+    """A copy in float32, with one row for each partition."""
+    return as_rows(loaded(array, FLOAT))
+
+
+def bits(array: Array) -> Array:
+    """A view that NumPy can select from, whatever the dtype."""
+    return _as_unsigned(array)
+
+
+def put(dst: Array, dtype: DType, values: Array) -> None:
+    """`store` values of any shape that has as many elements."""
+    store(dst, dtype, values.reshape(dst.shape))

@@ -4,54 +4,97 @@ from __future__ import annotations
 
 import numpy as np
 
+from nki_dialect import ops
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.enums import OutOfBoundsMode
-from nki_dialect.ops import DmaCopyOp, DmaGatherOp, DmaScatterOp
+from nki_dialect.ops.dma import transposition
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import move
+from nki_interpreter.semantics.conversion import (
+    as_rows,
+    floats,
+    move,
+    put,
+)
 from nki_interpreter.semantics.forms import Direct, Meaning, Move, meaning_of
 
 
 @meaning_of.register
-def _copy(op: DmaCopyOp, target: Target) -> Meaning:
+def _copy(op: ops.DmaCopyOp, target: Target) -> Meaning:
     return Move("src")
 
 
-def _in_bounds(op: DmaGatherOp | DmaScatterOp, rows: Array, count: int) -> tuple[Array, Array]:
-    """Which partitions take part, and their rows."""
-    rows = rows.reshape(-1).astype(np.int64)
-    inside = (rows >= 0) & (rows < count)
-    if op.oob_mode is OutOfBoundsMode.error and not inside.all():
-        partition = int(np.argmin(inside))
-        message = (
-            f"{op.name}: the index in partition {partition} is out of bounds: "
-            f"it may be from 0 to {count - 1}, found {rows[partition]}"
-        )
-        raise RuleError(message, Code.OUT_OF_BOUNDS).at_op(op)
-    return inside, rows[inside]
+@meaning_of.register
+def _transpose(op: ops.DmaTransposeOp, target: Target) -> Meaning:
+    return Move("src", transposition(len(op.src.type.shape)))
 
 
 @meaning_of.register
-def _gather(op: DmaGatherOp, target: Target) -> Meaning:
+def _compute(op: ops.DmaComputeOp, target: Target) -> Meaning:
+    dtype = op.dst.type.dtype
+
+    def run(dst: Array, left: Array, right: Array) -> None:
+        put(dst, dtype, floats(left).reshape(-1) + floats(right).reshape(-1))
+
+    return Direct(run)
+
+
+def _in_bounds(
+    op: ops.DmaGatherOp | ops.DmaScatterOp, rows: Array, used: int, count: int
+) -> tuple[Array, Array]:
+    """Which of the first `used` indices take part, and their rows."""
+    indices = as_rows(rows).T.reshape(-1)[:used].astype(np.int64)
+    inside = (indices >= 0) & (indices < count)
+    if not inside.all() and op.oob_mode is OutOfBoundsMode.error:
+        position = int(np.argmin(inside))
+        message = (
+            f"{op.name}: the index in partition {position % len(rows)} is out of bounds: "
+            f"it may be from 0 to {count - 1}, found {indices[position]}"
+        )
+        raise RuleError(message, Code.OUT_OF_BOUNDS).at_op(op)
+    return inside, indices[inside]
+
+
+@meaning_of.register
+def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
+    shape, adds, dtype, source_dtype = (
+        op.gathered_shape,
+        op.adds,
+        op.dst.type.dtype,
+        op.src.type.dtype,
+    )
+    axes = transposition(len(shape)) if op.transposes else tuple(range(len(shape)))
+
     def run(dst: Array, src: Array, rows: Array) -> None:
-        inside, picked = _in_bounds(op, rows, len(src))
-        result = dst.copy().reshape(len(inside), *src.shape[1:])
-        converted = np.empty_like(result[inside])
-        if converted.size:
-            move(converted, op.dst.type.dtype, src[picked], op.src.type.dtype)
-        result[inside] = converted
-        dst[...] = result.reshape(dst.shape)
+        inside, picked = _in_bounds(op, rows, shape[0], len(src))
+        if not picked.size:
+            return
+        result = dst.copy()
+        gathered = result.reshape([shape[axis] for axis in axes]).transpose(axes)
+        part = gathered[inside]
+        if adds:
+            put(part, dtype, floats(part) + floats(src[picked]))
+        else:
+            move(part, dtype, src[picked], source_dtype)
+        gathered[inside] = part
+        dst[...] = result
 
     return Direct(run)
 
 
 @meaning_of.register
-def _scatter(op: DmaScatterOp, target: Target) -> Meaning:
+def _scatter(op: ops.DmaScatterOp, target: Target) -> Meaning:
+    adds, dtype, source_dtype = op.adds, op.dst.type.dtype, op.src.type.dtype
+
     def run(dst: Array, src: Array, rows: Array) -> None:
-        inside, picked = _in_bounds(op, rows, len(dst))
-        converted = np.empty((len(inside), *dst.shape[1:]), dst.dtype)
-        move(converted, op.dst.type.dtype, src, op.src.type.dtype)
-        dst[picked] = converted[inside]
+        inside, picked = _in_bounds(op, rows, rows.size, len(dst))
+        if not picked.size:
+            return
+        values, part = src.reshape(len(inside), *dst.shape[1:])[inside], dst[picked]
+        if adds:
+            put(part, dtype, floats(part) + floats(values))
+        else:
+            move(part, dtype, values, source_dtype)
+        dst[picked] = part
 
     return Direct(run)

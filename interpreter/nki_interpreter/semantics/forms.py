@@ -19,7 +19,7 @@ from nki_dialect.targets import Target
 from nki_interpreter.semantics.conversion import FLOAT
 
 REGISTERS = "registers"
-"""The parameter for the scalar engine's reduction registers. It is None if nothing reads them."""
+"""The parameter for the op's `lane_state`. It is None if nothing reads that."""
 
 ACCUMULATE = "accumulate"
 """The parameter that says whether a matmul adds to `dst`: a bool, or one for each element."""
@@ -30,8 +30,8 @@ class Move:
     """Copy `source` to `dst` in row-major order: bit for bit, or through float32."""
 
     source: str
-    transposed: bool = False
-    """Whether the partition axis is read last."""
+    axes: tuple[int, ...] = ()
+    """The order in which the axes of `source` are read, unless it is their own."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ class Compute(_Function):
 class Direct(_Function):
     """A function on the operands as they lie in memory. It returns the op's result, if any.
 
-    A parameter may also name a property of the op that is a tuple of indices.
+    A parameter may also name a property of the op that is a tuple of indices. `registers` is the
+    state of all lanes.
     """
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from nki_dialect.operators import Operator
+from nki_dialect.operators import UNARY, Operator
 from nki_interpreter.memory import Array
 
 Function = Callable[..., Any]
@@ -126,6 +126,18 @@ def _sine(x: Array) -> Array:
     """The engine reduces no range: beyond pi it goes on along the cubic that ends there."""
     beyond = np.abs(x) - math.pi
     return np.where(beyond > 0, np.sign(x) * (beyond**3 / 6 - beyond), np.sin(x))
+
+
+def stage(operator: Operator, reverse: bool = False) -> Function:
+    """`out = data <operator> operand`, or the reverse. A unary operator takes no operand."""
+    if operator is Operator.bypass:
+        return lambda data, operand, out: _copy(data, out)
+    function = FUNCTIONS[operator]
+    if operator in UNARY:
+        return lambda data, operand, out: function(data, out=out)
+    if reverse:
+        return lambda data, operand, out: function(operand, data, out=out)
+    return function
 
 
 FUNCTIONS: dict[Operator, Function] = {

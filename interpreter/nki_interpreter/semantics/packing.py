@@ -7,9 +7,9 @@ import numpy as np
 
 from nki_dialect import dtypes
 from nki_dialect.dtypes import DType
+from nki_dialect.ops.microscaling import LANES
 from nki_interpreter.memory import Array
 
-LANES = 4
 LANE_TYPES: dict[DType, type[np.generic]] = {
     dtypes.float8_e4m3fn_x4: ml_dtypes.float8_e4m3fn,
     dtypes.float8_e5m2_x4: ml_dtypes.float8_e5m2,
@@ -29,5 +29,5 @@ def packed(values: Array, dtype: DType) -> Array:
     """The values rounded to the lanes' type, in fours along the last axis."""
     codes = values.astype(LANE_TYPES[dtype], order="C").view(np.uint8)
     if dtype.itemsize < LANES:
-        codes = codes[..., ::2] | codes[..., 1::2] << 4
+        codes = (codes[..., ::2] | codes[..., 1::2] << 4).astype(np.uint8)
     return codes.view(dtype.dtype)

@@ -1,20 +1,21 @@
-"""Activation functions, and the registers that sum their results."""
+"""Activation functions."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from nki_dialect.ops import ActivationOp
+from nki_dialect import ops
+from nki_dialect.operators import Operator
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
+from nki_interpreter.semantics.accumulators import accumulator
 from nki_interpreter.semantics.forms import Compute, Meaning, meaning_of
-from nki_interpreter.semantics.functions import FUNCTIONS
+from nki_interpreter.semantics.functions import FUNCTIONS, stage
 
 
 @meaning_of.register
-def _activation(op: ActivationOp, target: Target) -> Meaning:
-    function, resets, reduces = FUNCTIONS[op.op], op.resets, op.reduces
-    scales = op.scale != 1
+def _activation(op: ops.ActivationOp, target: Target) -> Meaning:
+    function, accumulate, scales = FUNCTIONS[op.op], accumulator(op), op.scale != 1
 
     def run(
         dst: Array,
@@ -29,15 +30,31 @@ def _activation(op: ActivationOp, target: Target) -> Meaning:
         if bias is not None:
             data = np.add(data, bias, out=dst)
         function(data, out=dst)
+        accumulate(dst, reduce_res, registers)
 
-        total = reduce_res if registers is None else registers
-        if total is None:
-            return
-        if resets:
-            total[...] = 0
-        if reduces:
-            total += np.add.reduce(dst, axis=-1, keepdims=True)
-        if reduce_res is not None and total is not reduce_res:
-            reduce_res[...] = total
+    return Compute(run)
+
+
+@meaning_of.register
+def _activate2(op: ops.Activate2Op, target: Target) -> Meaning:
+    first, second = stage(op.op0, op.reverse0), stage(op.op1, op.reverse1)
+    function, accumulate = None if op.op is Operator.prelu else FUNCTIONS[op.op], accumulator(op)
+
+    def run(
+        dst: Array,
+        data: Array,
+        imm0: Array | None,
+        imm1: Array | None,
+        relu_param: Array,
+        reduce_res: Array | None,
+        registers: Array | None,
+    ) -> None:
+        first(data, imm0, out=dst)
+        second(dst, imm1, out=dst)
+        if function is None:
+            np.multiply(dst, relu_param, out=dst, where=dst < 0)
+        else:
+            function(dst, out=dst)
+        accumulate(dst, reduce_res, registers)
 
     return Compute(run)

@@ -31,12 +31,12 @@ def _matmul(op: MatmulOp, target: Target) -> Meaning:
         if accumulate is False and dst.strides[-1] == dst.itemsize:
             np.matmul(left, right, out=dst)
         else:
-            _deliver(dst, left @ right, accumulate)
+            deliver(dst, left @ right, accumulate)
 
     return Compute(run, sums_over=("stationary", "moving"))
 
 
-def _deliver(dst: Array, product: Array, accumulate: bool | Array) -> None:
+def deliver(dst: Array, product: Array, accumulate: bool | Array) -> None:
     if accumulate is True:
         dst += product
     elif accumulate is False:
@@ -51,7 +51,7 @@ def _permuting(op: MatmulOp) -> Meaning:
     def run(dst: Array, stationary: Array, moving: Array, accumulate: bool | Array) -> None:
         rows = np.argmax(moving != 0, axis=-2)[..., None, :]
         picked = np.take_along_axis(stationary.swapaxes(-1, -2), rows, axis=-1)
-        _deliver(dst, np.where(moving.any(axis=-2, keepdims=True), picked, 0), accumulate)
+        deliver(dst, np.where(moving.any(axis=-2, keepdims=True), picked, 0), accumulate)
 
     return Compute(run)
 
@@ -60,7 +60,7 @@ def _permuting(op: MatmulOp) -> Meaning:
 def _transpose(op: TransposeOp, target: Target) -> Meaning:
     multiplies = op.runs_on(target) is Engine.tensor and not target.has_exact_transpose
     if not multiplies or not op.data.type.dtype.is_float:
-        return Move("data", transposed=True)
+        return Move("data", (*range(1, len(op.data.type.shape)), 0))
     identity = np.eye(op.data.type.rows, dtype=np.float32)
 
     def run(dst: Array, data: Array) -> None:

@@ -20,9 +20,10 @@ from nki_dialect.ops import (
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
+from nki_interpreter.semantics.accumulators import accumulator
 from nki_interpreter.semantics.conversion import FLOAT, INTEGER, bits_for
 from nki_interpreter.semantics.forms import Compute, Meaning, Move, meaning_of
-from nki_interpreter.semantics.functions import FUNCTIONS, Function
+from nki_interpreter.semantics.functions import FUNCTIONS, stage
 
 _LOGICAL = (Operator.logical_and, Operator.logical_or, Operator.logical_xor)
 
@@ -31,16 +32,6 @@ def _domain(op: Instruction, operator: Operator) -> np.dtype[Any]:
     if operator in operators.BITWISE:
         return bits_for(*(tensor.value.type.dtype for tensor in op.tensors()))
     return FLOAT
-
-
-def _stage(operator: Operator, reverse: bool) -> Function:
-    """`out = data <operator> operand`, or the reverse. A unary operator takes no operand."""
-    function = FUNCTIONS[operator]
-    if operator in operators.UNARY:
-        return lambda data, operand, out: function(data, out=out)
-    if reverse:
-        return lambda data, operand, out: function(operand, data, out=out)
-    return function
 
 
 @meaning_of.register
@@ -71,9 +62,9 @@ def _tensor_tensor(op: TensorTensorOp, target: Target) -> Meaning:
 
 
 @meaning_of.register
-def _two_stages(op: TensorScalarOp | ScalarTensorTensorOp, target: Target) -> Meaning:
-    first = _stage(op.op0, op.reverse0)
-    second = None if op.op1 is None else _stage(op.op1, op.reverse1)
+def _two_stages(op: TensorScalarOp, target: Target) -> Meaning:
+    first = stage(op.op0, op.reverse0)
+    second = None if op.op1 is None else stage(op.op1, op.reverse1)
 
     def run(dst: Array, data: Array, operand0: Array | None, operand1: Array | None) -> None:
         first(data, operand0, out=dst)
@@ -81,6 +72,26 @@ def _two_stages(op: TensorScalarOp | ScalarTensorTensorOp, target: Target) -> Me
             second(dst, operand1, out=dst)
 
     return Compute(run, _domain(op, op.op0))
+
+
+@meaning_of.register
+def _scalar_then_tensor(op: ScalarTensorTensorOp, target: Target) -> Meaning:
+    first, second = stage(op.op0, op.reverse0), stage(op.op1, op.reverse1)
+    accumulate = accumulator(op, negate=op.reduce_res_negate)
+
+    def run(
+        dst: Array,
+        data: Array,
+        operand0: Array,
+        operand1: Array,
+        reduce_res: Array | None,
+        registers: Array | None,
+    ) -> None:
+        first(data, operand0, out=dst)
+        second(dst, operand1, out=dst)
+        accumulate(dst, reduce_res, registers)
+
+    return Compute(run)
 
 
 @meaning_of.register

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from xdsl.ir import Block, SSAValue
@@ -12,8 +13,10 @@ from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access, Footprint
 from nki_dialect.analysis.effects import Store
 from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.enums import Space
+from nki_dialect.ops.cores import Meeting
 from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import PSUM_ACCUMULATION, Instruction
+from nki_dialect.ops.instruction import OTHER_CORES, PSUM_ACCUMULATION, Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import Target
 from nki_dialect.types import TensorType, member_count, tensor_type
@@ -26,9 +29,13 @@ _ONE_ROW = 2**63
 class Places:
     """SBUF and PSUM are one store each, partition after partition. So is each tensor in HBM."""
 
-    def __init__(self, target: Target, run_time: RunTime, accesses: Iterable[Access]) -> None:
+    def __init__(
+        self, target: Target, run_time: RunTime, accesses: Mapping[Instruction, Sequence[Access]]
+    ) -> None:
         self._target, self._run_time = target, run_time
-        self._written = {access.root for access in accesses if Use.WRITE in access.use}
+        operands = itertools.chain(*accesses.values())
+        self._written = {access.root for access in operands if Use.WRITE in access.use}
+        self._has_meetings = any(isinstance(op, Meeting) for op in accesses)
         self._starts: dict[SSAValue, list[Expr]] = {}
         self._strides: dict[Store, Counter[int]] = defaultdict(Counter)
 
@@ -52,6 +59,10 @@ class Places:
             if access.root in self._written or not isinstance(access.root.owner, Block)
             for place in self._of_operand(op, access)
         ]
+        if self._has_meetings and any(
+            use.value.type.space is Space.SHARED_HBM for use in op.tensors()
+        ):
+            places.append(Place(OTHER_CORES, writes=False))
         for state, use in op.state().items():
             # Accumulation state belongs to the elements of `dst`, whose place stands for it.
             if state != PSUM_ACCUMULATION:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -55,7 +54,7 @@ class _Planner:
         self.accesses = {
             op: list(accesses(op)) for op in function.walk() if isinstance(op, Instruction)
         }
-        self.places = Places(self.target, run_time, itertools.chain(*self.accesses.values()))
+        self.places = Places(self.target, run_time, self.accesses)
         self.steps: list[Step] = []
         self.contents = _Contents()
 

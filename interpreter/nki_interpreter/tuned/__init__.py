@@ -5,6 +5,6 @@
 that it states. `scratch` lets buffers share memory, and `execute` makes a closure of every step.
 """
 
-from nki_interpreter.tuned.program import TunedProgram
+from nki_interpreter.tuned.program import TunedProgram, tuned_programs
 
-__all__ = ["TunedProgram"]
+__all__ = ["TunedProgram", "tuned_programs"]

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from nki_dialect import dtypes
+from nki_dialect.affine import ZERO
 from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
@@ -18,10 +18,17 @@ from nki_dialect.diagnostics import KernelError
 from nki_dialect.enums import ON_CHIP
 from nki_dialect.ops import FamilyOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import PSUM_ACCUMULATION, SCALAR_REGISTERS, Instruction
+from nki_dialect.ops.instruction import (
+    OTHER_CORES,
+    PSUM_ACCUMULATION,
+    Instruction,
+    LaneState,
+    MachineState,
+)
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.targets import target_of
 from nki_dialect.types import member_count, tensor_type
+from nki_interpreter.parts import Part
 from nki_interpreter.semantics import Compute, Move, meaning_of
 from nki_interpreter.semantics.forms import REGISTERS
 from nki_interpreter.semantics.scalars import SCALAR_OPS
@@ -44,8 +51,8 @@ from nki_interpreter.tuned.plan import (
 from nki_interpreter.tuned.rings import LARGEST_FAMILY
 
 
-def build_plan(function: FuncOp, arguments_alias: bool) -> Plan:
-    return _Builder(function, arguments_alias).plan()
+def build_plans(function: FuncOp, parts: Sequence[Part], arguments_alias: bool) -> list[Plan]:
+    return list(map(_Builder(function, arguments_alias).plan, parts))
 
 
 def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
@@ -96,14 +103,14 @@ class _Builder:
         self.buffers: dict[SSAValue, Buffer] = {}
 
         self.tracked: set[SSAValue] = set()
-        self.registers: Buffer | None = None
+        self.lanes_read: dict[MachineState, None] = {}
+        self.written: set[SSAValue] = set()
         for op, operands in self.accesses.items():
             state = op.state() if isinstance(op, Instruction) else {}
             if Use.READ in state.get(PSUM_ACCUMULATION, Use.WRITE):
                 self.tracked.add(operands[0].root)
-            if Use.READ in state.get(SCALAR_REGISTERS, Use.WRITE):
-                lanes = self.target.partitions
-                self.registers = Buffer(Role.PRIVATE, dtypes.float32, lanes, needs_fill=True)
+            self.lanes_read.update((held, None) for held in state if Use.READ in state[held])
+            self.written.update(access.root for access in operands if Use.WRITE in access.use)
 
     def _unproven(self) -> Iterator[SSAValue]:
         """The tensors with an access that has to be located and checked while the program runs."""
@@ -116,12 +123,33 @@ class _Builder:
                 elif tensor_type(access.root).nbytes % access.view.dtype.itemsize:
                     yield access.root  # its elements are not those of a flat buffer
 
-    def plan(self) -> Plan:
+    def plan(self, part: Part) -> Plan:
+        self.part = part
+        self.registers = {
+            state: Buffer(
+                Role.PRIVATE, state.dtype, self.target.partitions * state.words, needs_fill=True
+            )
+            for state in self.lanes_read
+            if isinstance(state, LaneState)
+        }
         arguments = [self.buffer(argument, Role.ARGUMENT) for argument in self.function.args]
-        body = list(self.block(self.function.body.block))
-        if self.registers:
-            body.insert(0, Declare(self.registers))
-        return Plan(arguments, body, list(map(self.view, self.results)))
+        shared: dict[Operation, Buffer] = {
+            op: self.buffer(op.results[0], Role.ARGUMENT) for op in part.shared
+        }
+        body = [*map(Declare, self.registers.values()), *self.block(self.function.body.block)]
+        return Plan(arguments, body, list(map(self.view, self.results)), shared)
+
+    def fence(self) -> dict[str, View]:
+        """What other cores may write, and read, while this one waits for them."""
+        roots = [*self.function.args, *(op.results[0] for op in self.part.shared)]
+        written = (self.buffers[root] for root in roots if root in self.written)
+        buffers = [buffer for buffer in written if buffer.role is not Role.MODELLED]
+        return {
+            f"shared {number}": View(
+                buffer, Use.READ | Use.WRITE, buffer.dtype, ZERO, (buffer.size,), (1,)
+            )
+            for number, buffer in enumerate(buffers)
+        }
 
     def buffer(self, root: SSAValue, role: Role) -> Buffer:
         tile, members = tensor_type(root), member_count(root)
@@ -129,7 +157,7 @@ class _Builder:
         turns = 0 < slots < members and root not in self.exposed
         # The memory model makes each member when it is first used.
         bulky = tile.nbytes * members > LARGEST_FAMILY and not turns
-        if root in self.modelled or (members > 1 and (bulky or role is Role.RESULT)):
+        if root in self.modelled or (members > 1 and (bulky or role is not Role.PRIVATE)):
             role = Role.MODELLED
         self.buffers[root] = Buffer(
             role,
@@ -144,6 +172,8 @@ class _Builder:
     def block(self, block: Block) -> Iterator[Node]:
         for op in block.ops:
             match op:
+                case _ if op in self.part.others or op in self.part.shared:
+                    pass
                 case Instruction():
                     yield self.step(op)
                 case Allocation():
@@ -183,12 +213,17 @@ class _Builder:
             if name != REGISTERS and name not in views and name not in step.indices:
                 step.others[name] = getattr(op, name)
         state = op.state()
-        if self.registers and SCALAR_REGISTERS in state:
-            assert isinstance(step.meaning, Compute)
-            data = operands[step.meaning.parameters[1]]
-            use, shape = state[SCALAR_REGISTERS], (data.view.rows, 1)
-            lanes = View(self.registers, use, dtypes.float32, data.partition, shape, (1, 1))
-            views[REGISTERS] = lanes
+        if (lanes := op.lane_state()) and lanes[0] in self.registers:
+            (held, use), first, rows = lanes, ZERO, self.target.partitions
+            if isinstance(step.meaning, Compute):
+                data = operands[step.meaning.parameters[1]]
+                first, rows = data.partition, data.view.rows
+            start, shape = first * held.words, (rows, held.words)
+            views[REGISTERS] = View(
+                self.registers[held], use, held.dtype, start, shape, (held.words, 1)
+            )
+        if OTHER_CORES in state and self.part.others:
+            views.update(self.fence())
         if PSUM_ACCUMULATION in state and views[DST].buffer.tracks_accumulation:
             dst = operands[DST]
             step.claim = Claim(dst, dst.member, dst.partition, dst.offset)
@@ -200,9 +235,11 @@ def _align(step: Step, move: Move) -> None:
     dst, source = step.views[DST], step.views[move.source]
     if source.is_modelled or dst.is_modelled:
         return
-    if move.transposed:
-        shape, strides = source.shape, source.strides
-        source = replace(source, shape=(*shape[1:], shape[0]), strides=(*strides[1:], strides[0]))
+    if move.axes:
+        shape = tuple(source.shape[axis] for axis in move.axes)
+        source = replace(
+            source, shape=shape, strides=tuple(source.strides[axis] for axis in move.axes)
+        )
         step.meaning = Move(move.source)
     if same_shape := source.reshaped(dst.shape):
         source = same_shape

@@ -44,8 +44,10 @@ def contract_neighbours(block: Sequence[Node], ranges: Ranges) -> list[Node]:
     contracted: list[Node] = []
     for node in block:
         last = contracted[-1] if contracted else None
-        both_are_steps = isinstance(last, Step) and isinstance(node, Step)
-        if both_are_steps and (joined := _joined(last, node, ranges)):
+        joined = None
+        if isinstance(last, Step) and isinstance(node, Step):
+            joined = _joined(last, node, ranges)
+        if joined:
             contracted[-1] = joined
         else:
             contracted.append(node)
@@ -62,8 +64,8 @@ def settle_accumulation(block: Sequence[Node]) -> None:
     for step in steps(block if tracked else ()):
         if step.claim:
             claims[step.views[DST].buffer].append(step)
-    for step in block:
-        if not isinstance(step, Step) or not _summed_operands(step):
+    for step in (node for node in block if isinstance(node, Step)):
+        if not _summed_operands(step):
             continue
         dst = step.views[DST]
         if dst.buffer in tracked and claims[dst.buffer] == [step]:

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 
 from nki_dialect.targets import target_of
 from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefined, partition_lengths
+from nki_interpreter.parts import Shared
 from nki_interpreter.semantics.scalars import scalar_function
 from nki_interpreter.tuned.plan import Assign, Branch, Declare, Loop, Node, Plan, Repeat, Role, Step
 from nki_interpreter.tuned.state import Action, State
@@ -20,17 +21,21 @@ class BoundPlan:
     """A plan with scratch memory of its own. It serves one run at a time."""
 
     def __init__(self, plan: Plan, function: FuncOp) -> None:
-        self._arguments = plan.arguments
+        self._arguments, self._shared = plan.arguments, plan.shared
         self._memories = target_of(function).partitions, partition_lengths(function)
         self._state = State(plan)
         self._actions = self._block(plan.body)
         self._results = [self._state.array(function, view) for view in plan.results]
 
-    def run(self, arguments: Sequence[Tensor]) -> list[Array]:
+    def run(self, arguments: Sequence[Tensor], shared: Shared) -> list[Array]:
         state = self._state
         state.machine = Machine(*self._memories)
         for buffer, tensor in zip(self._arguments, arguments, strict=True):
             state.memory[buffer], state.tensors[buffer] = tensor.data, [tensor]
+        for op, buffer in self._shared.items():
+            state.tensors[buffer] = shared[op]
+            if buffer.role is not Role.MODELLED:
+                state.memory[buffer] = shared[op][0].defined_bytes()
         try:
             for action in self._actions:
                 action()

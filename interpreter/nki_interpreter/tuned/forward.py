@@ -209,7 +209,7 @@ class _Forwarding:
 
 def _as_copy(step: Step) -> _Copy | None:
     """The two sides of a copy that changes nothing."""
-    if not isinstance(step.meaning, Move) or step.meaning.transposed:
+    if not isinstance(step.meaning, Move) or step.meaning.axes:
         return None
     dst, source = step.views[DST], step.views[step.meaning.source]
     alike = dst.shape == source.shape and dst.dtype is source.dtype and dst.held is source.held
@@ -238,9 +238,9 @@ def _extrapolate(parts: Sequence[_Copy], ranges: Ranges) -> _Copy | None:
         moves |= {stride: other for stride, other, size in pairs if size > 1}
         terms = part.source.start.terms
         moves |= {stride: terms.get(atom, 0) for atom, stride in part.dst.start.terms.items()}
-        stride, other = part.dst.start - dst.start, part.source.start - source.start
-        if stride.value and other.value is not None:
-            moves.setdefault(stride.value, other.value)
+        in_tile, in_source = part.dst.start - dst.start, part.source.start - source.start
+        if in_tile.value and in_source.value is not None:
+            moves.setdefault(in_tile.value, in_source.value)
 
     layout: dict[int, int] = {}
     for stride, other in sorted(move for move in moves.items() if move[0] > 0):
@@ -254,4 +254,4 @@ def _extrapolate(parts: Sequence[_Copy], ranges: Ranges) -> _Copy | None:
     whole = replace(dst, start=ZERO, shape=shape, strides=tuple(layout))
     image = replace(source, start=ZERO, shape=shape, strides=tuple(layout.values()))
     first = translate(dst, whole, image, ranges)
-    return first and _Copy(whole, replace(image, start=source.start - first.start))
+    return _Copy(whole, replace(image, start=source.start - first.start)) if first else None

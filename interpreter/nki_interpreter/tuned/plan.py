@@ -204,6 +204,8 @@ class Plan:
     arguments: list[Buffer]
     body: list[Node]
     results: list[View]
+    shared: dict[Operation, Buffer]
+    """What other cores see too, and is therefore given to a run as its arguments are."""
 
 
 def blocks_of(node: Node) -> Sequence[list[Node]]:

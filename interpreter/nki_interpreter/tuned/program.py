@@ -8,8 +8,9 @@ from xdsl.dialects.func import FuncOp
 
 from nki_dialect.analysis.ranges import Ranges
 from nki_interpreter.memory import Array, Tensor
+from nki_interpreter.parts import Part, Shared
 from nki_interpreter.tuned.batch import batch
-from nki_interpreter.tuned.build import build_plan
+from nki_interpreter.tuned.build import build_plans
 from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, settle_accumulation
 from nki_interpreter.tuned.execute import BoundPlan
 from nki_interpreter.tuned.forward import forward
@@ -19,8 +20,14 @@ from nki_interpreter.tuned.rings import fold_rings
 from nki_interpreter.tuned.widen import widen
 
 
-def tuned_plan(function: FuncOp, arguments_alias: bool = False) -> Plan:
-    plan = build_plan(function, arguments_alias)
+def tuned_programs(
+    function: FuncOp, parts: Sequence[Part], arguments_alias: bool
+) -> list[TunedProgram]:
+    plans = build_plans(function, parts, arguments_alias)
+    return [TunedProgram(function, tuned(plan)) for plan in plans]
+
+
+def tuned(plan: Plan) -> Plan:
     localise(plan.body, Ranges())
     widen(plan)
     # Copies go first. A loop that multiplies the tiles may then turn out to be one matmul, which
@@ -57,17 +64,16 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
 
 
 class TunedProgram:
-    def __init__(self, function: FuncOp, arguments_alias: bool) -> None:
-        self._function = function
-        self._plan = tuned_plan(function, arguments_alias)
+    def __init__(self, function: FuncOp, plan: Plan) -> None:
+        self._function, self._plan = function, plan
         self._idle: list[BoundPlan] = []
 
-    def run(self, arguments: Sequence[Tensor]) -> list[Array]:
+    def run(self, arguments: Sequence[Tensor], shared: Shared) -> list[Array]:
         try:
             bound = self._idle.pop()
         except IndexError:  # the first run, or one beside another thread's
             bound = BoundPlan(self._plan, self._function)
         try:
-            return bound.run(arguments)
+            return bound.run(arguments, shared)
         finally:
             self._idle.append(bound)

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from nki_dialect import dtypes
@@ -55,9 +54,9 @@ def _bind_move(step: Step, meaning: Move, state: State) -> Action:
     dst_held, source_held = dst.held, source.held
 
     def elements() -> Array:
-        return np.moveaxis(origin(), 0, -1)
+        return origin().transpose(meaning.axes)
 
-    read = elements if meaning.transposed else origin
+    read = elements if meaning.axes else origin
     if not dst.buffer.is_wide or dst.dtype is source.dtype:
         return lambda: move(to(), dst_held, read(), source_held)
     narrow = state.temporary(_ROUNDING_SLOT, dst.shape, dst.dtype.dtype)
@@ -73,9 +72,11 @@ def _bind_direct(step: Step, meaning: Direct, state: State) -> Action:
     def getter(name: str) -> Getter:
         if name in step.views:
             return state.array(step.op, step.views[name])
+        if name == ACCUMULATE:
+            return _accumulates(step, state)
         if name in step.indices:
             return state.index(step.indices[name])
-        if isinstance(other := step.others[name], SSAValue):
+        if isinstance(other := step.others.get(name), SSAValue):
             slot = state.slot(other)
             return lambda: state.values[slot]
         if isinstance(other, tuple):
@@ -115,7 +116,7 @@ class _ComputeBinding:
         if name in step.views:
             return self.operand(slot, name, step.views[name])
         if name == ACCUMULATE:
-            return self.accumulate()
+            return _accumulates(step, self.state)
         if name in step.indices:
             return self.state.index(step.indices[name])
         number = step.others.get(name)
@@ -172,26 +173,26 @@ class _ComputeBinding:
 
         self.write_backs.append(round_and_widen)
 
-    def accumulate(self) -> Getter:
-        step, state = self.step, self.state
-        flag = state.index(step.indices[ACCUMULATE]) if ACCUMULATE in step.indices else None
-        if step.claim is None:
-            assert flag is not None
-            return lambda: flag() > 0
-        member, partition, offset = map(state.index, step.claim.indices())
-        access, dst = step.claim.access, step.views[DST]
-        region, itemsize = Region.of(access), access.view.dtype.itemsize
 
-        def accumulation() -> Accumulation:
-            if dst.is_modelled:
-                return state.tensors[dst.buffer][member()].accumulation
-            known, index = state.accumulations[dst.buffer], member()
-            if index not in known:
-                known[index] = Accumulation(tensor_type(access.root))
-            return known[index]
+def _accumulates(step: Step, state: State) -> Getter:
+    flag = state.index(step.indices[ACCUMULATE]) if ACCUMULATE in step.indices else None
+    if step.claim is None:
+        assert flag is not None
+        return lambda: flag() > 0
+    member, partition, offset = map(state.index, step.claim.indices())
+    access, dst = step.claim.access, step.views[DST]
+    region, itemsize = Region.of(access), access.view.dtype.itemsize
 
-        def claim() -> bool | Array:
-            written = accumulation().claim(region.moved(partition(), offset() * itemsize))
-            return written if flag is None else flag() > 0
+    def accumulation() -> Accumulation:
+        if dst.is_modelled:
+            return state.tensors[dst.buffer][member()].accumulation
+        known, index = state.accumulations[dst.buffer], member()
+        if index not in known:
+            known[index] = Accumulation(tensor_type(access.root))
+        return known[index]
 
-        return claim
+    def claim() -> bool | Array:
+        written = accumulation().claim(region.moved(partition(), offset() * itemsize))
+        return written if flag is None else flag() > 0
+
+    return claim

@@ -60,7 +60,8 @@ def across_partitions(x: T, rows: int) -> T | NkiTensor:
     """`x` itself, or for a tile of one partition a new one that has it in each of `rows`."""
     if not isinstance(x, NkiTensor) or len(x) == rows:
         return x
-    quadrant, row = active().target.quadrant, x
+    quadrant = active().target.quadrant
+    row: NkiTensor = x
     if x.partition % quadrant:  # only DMA can start in the middle of a quadrant
         row = ndarray(x.shape, x.dtype)
         isa.dma_copy(row, in_sbuf(x))

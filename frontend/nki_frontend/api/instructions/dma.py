@@ -1,0 +1,140 @@
+"""Transfers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nki_dialect import dtypes, ops
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.enums import (
+    DescriptorMode,
+    Engine,
+    OutOfBoundsMode,
+    Space,
+)
+from nki_dialect.operators import Operator, unaliased
+from nki_dialect.ops.dma import transposition
+from nki_dialect.tracer.calls import record, scratch
+from nki_dialect.tracer.handles import NkiInstruction
+from nki_dialect.tracer.masked_copies import record_masked_copy
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here, locating
+from nki_dialect.tracer.tensor import GatherView, NkiTensor
+from nki_dialect.tracer.transfers import record_transfer
+
+_DEFAULT_TRANSFER = {
+    name: getattr(ops.DmaCopyOp, name).default
+    for name in ("priority", "oob_mode", "dge_mode", "engine")
+}
+
+
+def dma_copy(
+    dst: NkiTensor,
+    src: NkiTensor,
+    priority: int | None = None,
+    oob_mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    dge_mode: DescriptorMode = DescriptorMode.unknown,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+    *,
+    mask: object = None,
+    dst_rmw_op: Operator | None = None,
+) -> NkiInstruction:
+    """Copy between HBM and SBUF. The two sides need only hold equally many elements.
+
+    Under a `mask` they need one shape, and the elements that it leaves out stay as they are.
+    `dst_rmw_op` is the older way to add to `dst`, for which there is now `dma_compute`.
+    """
+    fields = {"priority": priority, "oob_mode": oob_mode, "dge_mode": dge_mode, "engine": engine}
+    if dst_rmw_op is not None:
+        if mask is not None:
+            raise error_here("dma_copy: `mask` excludes `dst_rmw_op`")
+        return dma_compute(dst, [dst, src], dst_rmw_op, oob_mode=oob_mode, name=name)
+    if mask is not None:
+        if fields != _DEFAULT_TRANSFER:
+            raise error_here(f"dma_copy: `mask` excludes {', '.join(_DEFAULT_TRANSFER)}")
+        return record_masked_copy(name, dst, src, mask, Engine.dma)
+    if type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts):
+        return record(ops.DmaCopyOp, name, dst=dst, src=src, **fields)
+    return record_transfer(ops.DmaCopyOp, name, {"dst": dst, "src": src, **fields})
+
+
+def dma_transpose(
+    dst: NkiTensor,
+    src: NkiTensor,
+    axes: Sequence[int] | None = None,
+    priority: int | None = None,
+    dge_mode: DescriptorMode = DescriptorMode.unknown,
+    oob_mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    name: str | None = None,
+) -> NkiInstruction:
+    """Copy into SBUF with the first and the last axis swapped. `axes` can only say the same."""
+    if axes is not None and isinstance(src, NkiTensor):
+        with locating("dma_transpose"):
+            expected = transposition(src.ndim)
+        if not isinstance(axes, Sequence) or tuple(axes) != expected:
+            raise error_here(f"dma_transpose: `axes` must be {expected}, found {axes!r}")
+    options = {"priority": priority, "dge_mode": dge_mode, "oob_mode": oob_mode}
+    return record_transfer(ops.DmaTransposeOp, name, {"dst": dst, "src": src, **options})
+
+
+def dma_compute(
+    dst: NkiTensor,
+    srcs: Sequence[NkiTensor],
+    reduce_op: Operator,
+    scales: Sequence[float] | None = None,
+    unique_indices: bool = True,
+    oob_mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    name: str | None = None,
+) -> NkiInstruction:
+    """`dst = sum(srcs)`, in float32.
+
+    With a `vector_offset`, there are two sources, of which one is `dst`.
+    """
+    _check_sum(dst, srcs, reduce_op, scales)
+    if any(isinstance(view, GatherView) for view in (dst, *srcs)):
+        others = [src for src in srcs if not _is_same_view(src, dst)]
+        if (len(srcs), len(others), unique_indices) != (2, 1, True):
+            message = "a `vector_offset` needs `dst` and one other source, and `unique_indices`"
+            raise error_here(f"dma_compute: {message}")
+        fields = {"dst": dst, "src": others[0], "oob_mode": oob_mode, "adds": True}
+        return record_transfer(ops.DmaCopyOp, name, fields)
+    if len(srcs) == 1:
+        return dma_copy(dst, srcs[0], oob_mode=oob_mode, name=name)
+    total, recorder = srcs[0], active()
+    for src in srcs[1:-1]:  # an op has two sources, so the partial sums need a place
+        partial = scratch(
+            recorder, recorder.arrive(0), dst.shape, dtypes.float32, Space.PRIVATE_HBM
+        )
+        dma_compute(partial, [total, src], reduce_op, oob_mode=oob_mode)
+        total = partial
+    fields = {"dst": dst, "left": total, "right": srcs[-1], "oob_mode": oob_mode}
+    return record_transfer(ops.DmaComputeOp, name, fields)
+
+
+def _check_sum(dst: object, srcs: object, reduce_op: object, scales: object) -> None:
+    most = active().target.dma_compute_sources
+    if not isinstance(srcs, list | tuple) or not 0 < len(srcs) <= most:
+        raise error_here(
+            f"dma_compute: `srcs` must be a list of 1 to {most} tensors, found {srcs!r}"
+        )
+    for view in (dst, *srcs):
+        if not isinstance(view, NkiTensor):
+            raise error_here(
+                f"dma_compute: expected a tensor, found {view!r}", kind=KernelTypeError
+            )
+    if isinstance(reduce_op, list | tuple):  # the order of NKI 0.2
+        reduce_op, scales = scales, reduce_op
+    if unaliased(reduce_op) is not Operator.add:
+        raise error_here(f"dma_compute: `reduce_op` must be nl.add, found {reduce_op!r}")
+    if scales is not None and (not isinstance(scales, Sequence) or list(scales) != [1] * len(srcs)):
+        raise error_here(f"dma_compute: `scales` must be 1.0 for each source, found {scales!r}")
+
+
+def _is_same_view(first: NkiTensor, second: NkiTensor) -> bool:
+    def place(view: NkiTensor) -> tuple[object, ...]:
+        rows = place(view.rows) if isinstance(view, GatherView) else None
+        steps = [(stride, size) for stride, size in view.get_pattern() if size > 1]
+        return view.storage, view.dtype, view.offset, steps, rows
+
+    return place(first) == place(second)

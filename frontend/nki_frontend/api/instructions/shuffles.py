@@ -1,0 +1,58 @@
+"""Instructions that pick or reorder elements on the chip."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nki_dialect import ops
+from nki_dialect.tracer.calls import record
+from nki_dialect.tracer.handles import NkiInstruction
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.instructions.operands import Operand
+
+
+def tensor_copy_predicated(
+    dst: NkiTensor,
+    src: Operand,
+    predicate: NkiTensor,
+    reverse_pred: bool = False,
+    name: str | None = None,
+) -> NkiInstruction:
+    """Copy where `predicate` is not zero, and leave the rest of `dst` as it is."""
+    return record(
+        ops.CopyPredicatedOp, name, dst=dst, src=src, predicate=predicate, reverse_pred=reverse_pred
+    )
+
+
+def nc_stream_shuffle(
+    dst: NkiTensor, src: NkiTensor, shuffle_mask: Sequence[int], name: str | None = None
+) -> NkiInstruction:
+    """In each quadrant, `dst[p] = src[shuffle_mask[p]]`. 255 leaves a partition as it is."""
+    return record(ops.StreamShuffleOp, name, dst=dst, src=src, shuffle_mask=shuffle_mask)
+
+
+def nc_n_gather(
+    dst: NkiTensor, data: NkiTensor, indices: NkiTensor, name: str | None = None
+) -> NkiInstruction:
+    """`dst[p, i] = data[p, indices[p, i]]`."""
+    return record(ops.GatherOp, name, dst=dst, data=data, index=indices)
+
+
+def local_gather(
+    dst: NkiTensor,
+    src_buffer: NkiTensor,
+    index: NkiTensor,
+    num_elem_per_idx: int = 1,
+    num_valid_indices: int | None = None,
+    name: str | None = None,
+) -> NkiInstruction:
+    """Gather runs of elements. Each 16 partitions share indices, which count down them first."""
+    return record(
+        ops.LocalGatherOp,
+        name,
+        dst=dst,
+        src_buffer=src_buffer,
+        index=index,
+        num_elem_per_idx=num_elem_per_idx,
+        num_valid_indices=num_valid_indices,
+    )

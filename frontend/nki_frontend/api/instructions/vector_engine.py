@@ -1,0 +1,154 @@
+"""Copies, elementwise arithmetic and reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from nki_dialect import ops
+from nki_dialect.enums import (
+    Engine,
+    ReduceCommand,
+)
+from nki_dialect.operators import Operator
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.calls import record
+from nki_dialect.tracer.handles import NkiInstruction
+from nki_dialect.tracer.masked_copies import record_masked_copy
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.instructions.operands import Operand
+
+
+def _check_old_dtype(dtype: object) -> None:
+    if dtype is not None:
+        arguments.dtype(dtype)
+
+
+def tensor_copy(
+    dst: NkiTensor,
+    src: NkiTensor,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+    *,
+    mask: object = None,
+    dtype: object = None,
+) -> NkiInstruction:
+    """Copy one tile to another, converting if their dtypes differ.
+
+    `dtype` is left over from older versions. That of `dst` decides.
+    """
+    _check_old_dtype(dtype)
+    if mask is None:
+        return record(ops.TensorCopyOp, name, dst=dst, src=src, engine=engine)
+    chosen = Engine.vector if engine is Engine.unknown else engine
+    return record_masked_copy(name, dst, src, mask, chosen)
+
+
+def memset(
+    dst: NkiTensor, value: float, engine: Engine = Engine.unknown, name: str | None = None
+) -> NkiInstruction:
+    """Fill a tile with one value."""
+    return record(ops.MemsetOp, name, dst=dst, value=value, engine=engine)
+
+
+def tensor_tensor(
+    dst: NkiTensor,
+    data1: NkiTensor,
+    data2: NkiTensor,
+    op: Operator,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+) -> NkiInstruction:
+    """`dst = data1 <op> data2`, element by element and without broadcasting."""
+    return record(ops.TensorTensorOp, name, dst=dst, data1=data1, data2=data2, op=op, engine=engine)
+
+
+def tensor_scalar(
+    dst: NkiTensor,
+    data: NkiTensor,
+    op0: Operator,
+    operand0: Operand | None,
+    reverse0: bool = False,
+    op1: Operator | None = None,
+    operand1: Operand | None = None,
+    reverse1: bool = False,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+) -> NkiInstruction:
+    """`dst = (data <op0> operand0) <op1> operand1`. A `reverse` flag swaps an operator's sides."""
+    return record(
+        ops.TensorScalarOp,
+        name,
+        dst=dst,
+        data=data,
+        op0=op0,
+        operand0=operand0,
+        reverse0=reverse0,
+        op1=op1,
+        operand1=operand1,
+        reverse1=reverse1,
+        engine=engine,
+    )
+
+
+def scalar_tensor_tensor(
+    dst: NkiTensor,
+    data: NkiTensor,
+    op0: Operator,
+    operand0: Operand,
+    op1: Operator,
+    operand1: NkiTensor,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    name: str | None = None,
+    *,
+    reduce_op: Operator | None = None,
+    reduce_res: NkiTensor | None = None,
+    reduce_cmd: ReduceCommand = ReduceCommand.idle,
+    reduce_res_negate: bool = False,
+    dtype: object = None,
+) -> NkiInstruction:
+    """Like `tensor_scalar`, but `operand1` is as large as `data`. It can reduce its results."""
+    _check_old_dtype(dtype)
+    return record(
+        ops.ScalarTensorTensorOp,
+        name,
+        dst=dst,
+        data=data,
+        op0=op0,
+        operand0=operand0,
+        op1=op1,
+        operand1=operand1,
+        reverse0=reverse0,
+        reverse1=reverse1,
+        reduce_op=reduce_op,
+        reduce_res=reduce_res,
+        reduce_cmd=reduce_cmd,
+        reduce_res_negate=reduce_res_negate,
+    )
+
+
+def tensor_reduce(
+    dst: NkiTensor,
+    op: Operator,
+    data: NkiTensor,
+    axis: int | Sequence[int],
+    negate: bool = False,
+    keepdims: bool = False,
+    name: str | None = None,
+) -> NkiInstruction:
+    """Reduce `data` over `axis`, which must be its last free axes."""
+    return record(
+        ops.TensorReduceOp,
+        name,
+        dst=dst,
+        op=op,
+        data=data,
+        axis=axis,
+        negate=negate,
+        keepdims=keepdims,
+    )
+
+
+def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> NkiInstruction:
+    """`dst = 1 / data`."""
+    return record(ops.ReciprocalOp, name, dst=dst, data=data)

@@ -1,0 +1,140 @@
+"""Virtual registers: run-time integers that can be assigned to."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import ExitStack
+from types import FrameType
+
+from nki_dialect import dtypes
+from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.enums import Space
+from nki_dialect.ops import ScalarStoreOp
+from nki_dialect.tracer import scopes
+from nki_dialect.tracer.bytecode import Bytecode
+from nki_dialect.tracer.calls import allocate_register, load_scalar, loaded, record, scratch
+from nki_dialect.tracer.handles import NkiInstruction
+from nki_dialect.tracer.keys import Cell
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.scalars import NkiScalar, as_scalar
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.instructions.dma import dma_copy
+
+
+class VirtualRegister(Cell):
+    """An int32 on the chip. It serves as an index, as a loop's bound, and in `while register:`."""
+
+    __slots__ = ("_loops",)
+
+    def __init__(self) -> None:
+        self.cell = allocate_register(dtypes.int32)
+        self._loops: list[_WhileLoop] = []
+
+    def __repr__(self) -> str:
+        return "VirtualRegister()"
+
+    def __bool__(self) -> bool:
+        """True as a `while` begins and False after its body, which is therefore traced once."""
+        frame = sys._getframe(1)
+        if self._loops and self._loops[-1].is_tested_in(frame):
+            self._loops.pop().close()
+            return False
+        code = Bytecode.of(frame.f_code, id(frame.f_code))
+        if not code.is_while_test(code.position(frame.f_lasti)):
+            message = "a register has no Python value; only `while register:` can test it"
+            raise error_here(message, kind=KernelTypeError)
+        self._loops.append(_WhileLoop(self.cell, frame))
+        return True
+
+    def __index__(self) -> int:
+        message = "a register has no Python value, since it is set only when the kernel runs"
+        raise error_here(message, kind=KernelTypeError)
+
+
+class _WhileLoop:
+    def __init__(self, cell: NkiTensor, frame: FrameType) -> None:
+        self._recorder = recorder = active()
+        self._cell, self._place = cell, (id(frame), frame.f_lineno)
+        self._site = site = recorder.arrive(2)
+        self._regions = ExitStack()
+        self._regions.enter_context(scopes.branch(site, [load_scalar(recorder, site, cell)]))
+        self._loop = self._regions.enter_context(scopes.repeating(site))
+        message = "a run-time loop cannot be left by `break` or `return`, as it is traced once"
+        recorder.unfinished.append(error_here(message, Code.ILLEGAL_SCOPE))
+
+    def is_tested_in(self, frame: FrameType) -> bool:
+        return self._place == (id(frame), frame.f_lineno)
+
+    def close(self) -> None:
+        recorder = self._recorder
+        recorder.nesting.leave_loops()
+        self._loop.set_continue_condition(load_scalar(recorder, self._site, self._cell))
+        self._regions.close()
+        recorder.unfinished.pop()
+
+
+def _cell_of(register: object, function: str) -> NkiTensor:
+    if not isinstance(register, VirtualRegister):
+        message = f"{function}: `dst` must be a register, found {register!r}"
+        raise error_here(message, kind=KernelTypeError)
+    return register.cell
+
+
+def _value_of(src: object, dtype: dtypes.DType) -> NkiScalar:
+    """The scalar for an integer, a scalar or a register. The sign makes no difference to it."""
+    recorder, value = active(), loaded(src)
+    site = recorder.arrive(0)
+    if isinstance(value, NkiScalar) and value.dtype in dtypes.WORDS:
+        return value
+    return as_scalar(recorder, site, value, dtype)
+
+
+def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
+    """A new register. It holds `x`, or the one element of `x`, if that is given."""
+    register = VirtualRegister()
+    if isinstance(x, NkiTensor):
+        register_load(register, x)
+    elif x is not None:
+        register_move(register, x)
+    return register
+
+
+def register_move(
+    dst: VirtualRegister,
+    src: int | VirtualRegister | NkiScalar | None = None,
+    *,
+    imm: int | None = None,
+) -> NkiInstruction:
+    """Set a register. `imm` is an older name for `src`."""
+    if (src is None) == (imm is None):
+        raise error_here("register_move: expected one `src`", kind=KernelTypeError)
+    value = _value_of(imm if src is None else src, dtypes.int32)
+    return record(ScalarStoreOp, None, dst=_cell_of(dst, "register_move"), value=value)
+
+
+def _is_narrow_integer(tensor: object) -> bool:
+    return isinstance(tensor, NkiTensor) and tensor.dtype.is_integer and tensor.dtype.itemsize < 4
+
+
+def _word() -> NkiTensor:
+    """Sequencers move whole words, so a narrower integer is converted on its way."""
+    recorder = active()
+    return scratch(recorder, recorder.arrive(), (1, 1), dtypes.int32, Space.SBUF)
+
+
+def register_load(dst: VirtualRegister, src: NkiTensor) -> NkiInstruction:
+    """Set a register to the one integer that `src` holds."""
+    if _is_narrow_integer(src):
+        dma_copy(word := _word(), src)
+        src = word
+    recorder = active()
+    return register_move(dst, load_scalar(recorder, recorder.arrive(0), src))
+
+
+def register_store(dst: NkiTensor, src: VirtualRegister | NkiScalar) -> NkiInstruction:
+    """Write a register to a tensor of one integer."""
+    if _is_narrow_integer(dst):
+        register_store(word := _word(), src)
+        return dma_copy(dst, word)
+    return record(ScalarStoreOp, None, dst=dst, value=_value_of(src, dtypes.int32))

@@ -1,0 +1,130 @@
+"""The MX formats, in which 8 partitions by 4 values share one power of two as their scale.
+
+The scales of a quadrant lie in the first 4 partitions of that quadrant of the scale tile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from xdsl.ir import SSAValue
+
+from nki_dialect import dtypes
+from nki_dialect.affine import Expr
+from nki_dialect.enums import (
+    PSUM,
+    SBUF,
+    Engine,
+)
+from nki_dialect.ops import costs, rules, tensor_engine
+from nki_dialect.ops.fields import (
+    Condition,
+    Integers,
+    Switch,
+    Use,
+    reads,
+    updates,
+    writes,
+)
+from nki_dialect.ops.instruction import (
+    Cost,
+    Instruction,
+    MachineState,
+    instruction,
+)
+from nki_dialect.targets import TRN3, Target
+
+GROUP_PARTITIONS = 8
+LANES = 4
+"""How many values a packed element holds."""
+
+_SCALES = (dtypes.float8_e8m0fnu, dtypes.uint8)
+
+
+def scale_rows(rows: int, target: Target) -> list[int]:
+    """The partition of the scale tile for each group of so many partitions of data."""
+    places = (divmod(row, target.quadrant) for row in range(0, rows, GROUP_PARTITIONS))
+    return [quadrant * target.quadrant + row // GROUP_PARTITIONS for quadrant, row in places]
+
+
+def _check_scales(op: Instruction, target: Target, data: str, field: str) -> None:
+    values, scales = getattr(op, data).type, getattr(op, field).type
+    rules.rows_in_multiples(op, target.quadrant, data)
+    rules.dtype_in(op, _SCALES, field)
+    least = scale_rows(values.rows, target)[-1] + 1
+    rules.require(
+        scales.rows >= least and scales.row_elements == values.row_elements,
+        f"`{field}` must have at least {least} partitions of {values.row_elements} elements, "
+        f"found {scales.shape}",
+    )
+
+
+@instruction
+class QuantizeMxOp(Instruction):
+    name = "nki.quantize_mx"
+    ENGINE: ClassVar = Engine.vector
+    SINCE: ClassVar = TRN3
+
+    dst = writes(SBUF)
+    src = reads(SBUF)
+    dst_scale = updates(SBUF)
+    saturating = Switch()
+    """Use the scale of the OCP's sample algorithm, under which the largest values may saturate.
+    The documented one is twice that."""
+
+    def cost(self, target: Target) -> Cost:
+        return costs.streaming(self, target, self.dst.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        dst = self.dst.type
+        rules.dtype_in(self, costs.HALF_FLOATS, "src")
+        rules.dtype_in(self, (dtypes.float8_e4m3fn_x4, dtypes.float8_e5m2_x4), "dst")
+        rules.extent(self, dst.rows, LANES * dst.row_elements, "src")
+        _check_scales(self, target, "dst", "dst_scale")
+
+
+@instruction
+class MatmulMxOp(Instruction):
+    """`nki.nc_matmul` on scaled values. It sums over the partitions and the packed values."""
+
+    name = "nki.nc_matmul_mx"
+    ENGINE: ClassVar = Engine.tensor
+    SINCE: ClassVar = TRN3
+
+    dst = updates(PSUM)
+    stationary = reads(SBUF)
+    moving = reads(SBUF)
+    stationary_scale = reads(SBUF)
+    moving_scale = reads(SBUF)
+    tile_position = Integers(())
+    tile_size = Integers(())
+    accumulate = Condition(optional=True)
+
+    def state(self) -> Mapping[MachineState, Use]:
+        return tensor_engine.accumulation_state(self.accumulate)
+
+    def sets(self, field: str, first_pass: Mapping[SSAValue, Expr]) -> bool:
+        return tensor_engine.starts_afresh(self.accumulate, first_pass)
+
+    def cost(self, target: Target) -> Cost:
+        rows, columns = self.dst.type.rows, self.dst.type.row_elements
+        return costs.cycles(self, target, max(min(target.speeds.initiation_cycles, rows), columns))
+
+    def check(self, target: Target) -> None:
+        stationary, moving = self.stationary.type, self.moving.type
+        rules.dtype_in(self, dtypes.PACKED, "stationary", "moving")
+        rules.dtype_in(self, target.matmul_results, "dst")
+        rules.extent(self, stationary.rows, moving.row_elements, "moving")
+        _check_scales(self, target, "stationary", "stationary_scale")
+        _check_scales(self, target, "moving", "moving_scale")
+        depth, rows = tensor_engine.array_tile(self.tile_size, self.tile_position, target)
+        rules.require(rows == target.partitions, "it cannot tile the columns of the array")
+        rules.require(
+            stationary.rows <= depth and stationary.row_elements in range(2, rows + 1, 2),
+            f"`stationary` must be at most ({depth}, {rows}), with an even number of free "
+            f"elements, found {stationary.shape}",
+        )
+        tensor_engine.check_product(
+            self.dst.type, stationary.row_elements, moving.row_elements, target
+        )

@@ -1,0 +1,184 @@
+"""Instructions that look for values, and for where they lie."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+from nki_dialect import dtypes
+from nki_dialect.affine import ZERO
+from nki_dialect.enums import (
+    ON_CHIP,
+    SBUF,
+    Engine,
+)
+from nki_dialect.ops import costs, rules
+from nki_dialect.ops.fields import (
+    Index,
+    Integer,
+    Tile,
+    may_write,
+    number,
+    reads,
+    updates,
+    writes,
+)
+from nki_dialect.ops.instruction import (
+    Cost,
+    Instruction,
+    instruction,
+)
+from nki_dialect.targets import TRN2, Target
+
+SOUGHT = 8
+"""How many values the vector engine looks for at a time."""
+
+_POSITIONS = (dtypes.uint16, dtypes.uint32)
+_WHOLE_NUMBERS = (dtypes.float32, dtypes.int32)
+
+
+def _check_search(op: Instruction, target: Target, searched: Tile, *eights: str) -> None:
+    allowed, found = target.search_elements, searched.type.row_elements
+    rules.require(
+        found in allowed,
+        f"it searches from {allowed[0]} to {allowed[-1]} elements in each partition, found {found}",
+    )
+    rules.extent(op, searched.type.rows, SOUGHT, *eights)
+    rules.unpacked(op)
+
+
+@instruction
+class Max8Op(Instruction):
+    """The eight largest elements of each partition, in descending order."""
+
+    name = "nki.max8"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    src = reads(ON_CHIP)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.streaming(self, target, self.src.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        _check_search(self, target, self.src, "dst")
+
+
+@instruction
+class FindIndex8Op(Instruction):
+    """Where each of `vals` first lies, or all ones. A repeated value takes its next position."""
+
+    name = "nki.nc_find_index8"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+    vals = reads(ON_CHIP)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.streaming(self, target, self.data.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        _check_search(self, target, self.data, "dst", "vals")
+        rules.dtype_in(self, _POSITIONS, "dst")
+
+
+@instruction
+class MatchReplace8Op(Instruction):
+    """Replace the first occurrence of each of `vals` by `imm`, from the last of them backwards."""
+
+    name = "nki.nc_match_replace8"
+    ENGINE: ClassVar = Engine.vector
+
+    dst = writes(ON_CHIP)
+    data = reads(ON_CHIP)
+    vals = reads(ON_CHIP)
+    imm = number()
+    dst_idx = may_write(ON_CHIP)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.streaming(self, target, self.data.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        _check_search(self, target, self.data, "vals", "dst_idx")
+        rules.same_extent(self, "dst", "data")
+        rules.dtype_in(self, _POSITIONS, "dst_idx")
+
+
+@instruction
+class TopKOp(Instruction):
+    """The largest of the first `n` elements that a processor's partitions hold, and their indices.
+
+    Elements count down the partitions first. Each partition gets the result, in ascending order.
+    """
+
+    name = "nki.topk"
+    ENGINE: ClassVar = Engine.gpsimd
+
+    val_dst = writes(SBUF)
+    idx_dst = writes(SBUF)
+    src = reads(SBUF)
+    n = Integer()
+
+    def cost(self, target: Target) -> Cost:
+        return costs.cycles(self, target, 4 * self.n + self.val_dst.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        src, k = self.src.type, self.val_dst.type.row_elements
+        rules.dtype_in(self, [dtypes.bfloat16], "src", "val_dst")
+        rules.dtype_in(self, [dtypes.uint32], "idx_dst")
+        rules.rows_in_multiples(self, target.gpsimd_partitions, "src")
+        rules.extent(self, src.rows, k, "val_dst", "idx_dst")
+        least, most = max(8, k), min(2**16 - 1, src.row_elements * target.gpsimd_partitions)
+        rules.require(
+            least <= self.n <= most, f"`n` must be from {least} to {most}, found {self.n}"
+        )
+        rules.require(k < 2**15, f"`val_dst` may have {2**15 - 1} free elements, found {k}")
+
+
+@instruction
+class NonzeroWithCountOp(Instruction):
+    """In each processor's first partition: where `src` is not zero, padding, and the count."""
+
+    name = "nki.nonzero_with_count"
+    ENGINE: ClassVar = Engine.gpsimd
+    SINCE: ClassVar = TRN2
+
+    dst = updates(SBUF)
+    src = reads(SBUF)
+    index_offset = Index(ZERO)
+    padding_val = Integer(-1)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.on_gpsimd(self, target, self.dst.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        rules.extent(self, self.src.type.rows, self.src.type.row_elements + 1, "dst")
+        rules.dtype_in(self, _WHOLE_NUMBERS, "src")
+        rules.dtype_in(self, [dtypes.int32], "dst")
+        rules.require(
+            -(2**31) <= self.padding_val < 2**31,
+            f"`padding_val` must fit int32, found {self.padding_val}",
+        )
+
+
+@instruction
+class SequenceBoundsOp(Instruction):
+    """For each element where its run of equal ids starts, and then where it ends.
+
+    An id of zero is padding, which starts at the length and ends at -1.
+    """
+
+    name = "nki.sequence_bounds"
+    ENGINE: ClassVar = Engine.gpsimd
+
+    dst = writes(SBUF)
+    segment_ids = reads(SBUF)
+
+    def cost(self, target: Target) -> Cost:
+        return costs.on_gpsimd(self, target, self.dst.type.row_elements)
+
+    def check(self, target: Target) -> None:
+        count = self.segment_ids.type.row_elements
+        rules.extent(self, 1, count, "segment_ids")
+        rules.extent(self, 1, 2 * count, "dst")
+        rules.dtype_in(self, _WHOLE_NUMBERS, "dst", "segment_ids")
