@@ -41,6 +41,14 @@ class Feature(Flag):
     ALLOCATION_SCOPES = auto()
     SBUF_PRESSURE = auto()
     PSUM_PRESSURE = auto()
+    SPECIAL_INSTRUCTIONS = auto()
+    """Scans, searches, shuffles and the like, which need tiles of their own shapes."""
+    RANDOM_NUMBERS = auto()
+    VIRTUAL_REGISTERS = auto()
+    NEWEST_CHIP = auto()
+    """trn3 in the place of trn2, with the instructions that only it has."""
+    TWO_CORES = auto()
+    COLLECTIVES = auto()
 
 
 NO_FEATURES = Feature(0)

@@ -24,7 +24,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 
-@nki.jit(platform_target="trn2")
+@nki.jit(platform_target="{{target}}")
 def kernel({", ".join(PARAMETERS)}):"""
 
 _STATIC_RANGE = re.compile(
@@ -48,7 +48,7 @@ class RandomKernel:
         name, namespace = f"<random kernel {self.seed}>", {}
         linecache.cache[name] = len(self.source), None, self.source.splitlines(keepends=True), name
         exec(compile(self.source, name, "exec"), namespace)
-        return namespace["kernel"]
+        return namespace["kernel"][2] if Feature.TWO_CORES in self.features else namespace["kernel"]
 
     def inputs(self) -> list[np.ndarray]:
         """New arrays with the same values each time. The kernel may update them."""
@@ -81,4 +81,5 @@ def random_kernel(seed: int, features: Feature = ALL_FEATURES, *, size: int = 5)
     show_unread(w, 0)
     outputs = [f"    {name} = {allocation}" for name, allocation in w.outputs.items()]
     returned = f"    return [{', '.join(w.outputs)}]"
-    return RandomKernel(seed, drawn, "\n".join([_HEADER, *outputs, *w.lines, returned, ""]))
+    header = _HEADER.format(target="trn3" if Feature.NEWEST_CHIP in drawn else "trn2")
+    return RandomKernel(seed, drawn, "\n".join([header, *outputs, *w.lines, returned, ""]))

@@ -22,6 +22,7 @@ from random_kernels.operands import (
     summable,
     window,
 )
+from random_kernels.special import SPECIAL
 from random_kernels.transfers import TRANSFERS
 from random_kernels.writer import UNBOUNDED, Index, Ragged, Rules, Tensor, Writer, most
 
@@ -36,7 +37,7 @@ _WIDE_COLUMNS = 10_240
 
 
 def instruction(w: Writer) -> None:
-    w.follow([*INSTRUCTIONS, *TRANSFERS])
+    w.follow([*INSTRUCTIONS, *TRANSFERS, *SPECIAL])
 
 
 def body(w: Writer, longest: int = 3) -> None:

@@ -17,6 +17,7 @@ PRESSURE = Feature.SBUF_PRESSURE | Feature.PSUM_PRESSURE | Feature.NESTED_LOOPS
 def test_random_kernels_keep_their_meaning():
     cases = [random_kernel(seed) for seed in range(70)]
     cases += [random_kernel(seed, SCHEDULES | Feature.RUN_TIME_LOOPS) for seed in range(15)]
+    cases += [random_kernel(seed, Feature.STAGES | Feature.CARRIED_VALUES) for seed in range(15)]
     cases += [random_kernel(seed, PRESSURE, size=4) for seed in range(10)]
     events = Counter()
     for case in cases:
@@ -42,7 +43,7 @@ def test_a_wrong_pass_is_caught_and_its_kernel_shrunk(monkeypatch):
 
     allocate = AllocatePass.apply
     monkeypatch.setattr(AllocatePass, "apply", allocate_and_drop_an_instruction)
-    cases = (random_kernel(seed, Feature.CARRIED_VALUES, size=3) for seed in range(20))
+    cases = (random_kernel(seed, Feature.CARRIED_VALUES, size=6) for seed in range(20))
     case = next(filter(fails, cases))
     small = shrink(case, fails)
     assert fails(small)
