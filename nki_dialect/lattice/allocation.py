@@ -52,6 +52,8 @@ class Allocation:
 
     def is_superclass(self, other: Allocation) -> bool:
         """Whether this allows every space that `other` does."""
+        if not isinstance(other, Allocation):
+            raise error_here(f"expected an Allocation, found {other!r}", kind=KernelTypeError)
         return other.spaces <= self.spaces
 
     def __repr__(self) -> str:

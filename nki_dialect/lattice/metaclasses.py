@@ -95,7 +95,7 @@ class scalar_type(nki_type):
 
     def extract_items(cls, items: object) -> dict[str, Any]:
         dtype = cls.required_dtype
-        for item in items if isinstance(items, tuple) else (items,):
+        for item in _items(items):
             if dtype is not None or (dtype := _as_dtype(item)) is None:
                 raise _unexpected("scalar", item, "one dtype")
         return {"required_dtype": dtype}
@@ -143,7 +143,7 @@ class tensor_type(nki_type):
             "tensor_addrspace": cls.tensor_addrspace,
             "modifiers": cls.modifiers,
         }
-        given = items if isinstance(items, tuple) else (items,)
+        given = _items(items)
         sizes = [item for item in given if _is_size(item)]
         others = [item for item in given if not _is_size(item)]
         for item in [sizes, *others] if sizes else others:
@@ -197,6 +197,11 @@ class concrete_tensor_type(tensor_type):
 class concrete_scalar_type(scalar_type):
     __instancecheck__: Any = type.__instancecheck__
     __call__ = type.__call__
+
+
+def _items(subscript: object) -> tuple[object, ...]:
+    """`T[()]` has one item, an empty shape, and is not a type without constraints."""
+    return subscript if isinstance(subscript, tuple) and subscript else (subscript,)
 
 
 def _is_size(item: object) -> bool:

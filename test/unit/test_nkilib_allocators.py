@@ -382,3 +382,25 @@ def test_a_ring_that_is_too_short_loses_the_older_tiles():
 
     x = ramp(8, 5)
     assert_gives(kernel, [x], x[:, [3, 4, 2, 3, 4]])
+
+
+def test_the_heap_lists_its_tiles_with_the_newest_last(capsys):
+    @nki.jit
+    def kernel():
+        manager = BufferManager(64, 1024)
+        first, second = (manager.alloc_heap((4, n), nl.float32) for n in (2, 3))
+        assert list(map(id, manager.heap)) == [id(first), id(second)]
+        manager.pop_heap()
+        assert list(map(id, manager.heap)) == [id(first)]
+        manager.pop_heap()
+        assert manager.heap == []
+        print(manager.sb_lower_bound, manager.sb_upper_bound, manager.get_free_space())
+
+    kernel.trace()
+    assert capsys.readouterr().out == "64 1024 960\n"
+
+
+def test_the_byte_arithmetic_takes_only_integers():
+    for call in (lambda: align_to(2.5, 4), lambda: num_elts((2, "3")), lambda: num_elts(3)):
+        with pytest.raises(TypeError, match=r"integers?, found"):
+            call()

@@ -5,6 +5,7 @@ import enum
 import nki
 import nki.isa as nisa
 import nki.language as nl
+import numpy as np
 import pytest
 from nkilib.core.utils import common_types
 from nkilib.core.utils.kernel_assert import kernel_assert
@@ -168,3 +169,27 @@ def test_a_logger_prints_its_level_and_above(logger, shown, capsys):
     for method in ("debug", "info", "warn", "error"):
         getattr(logger, method)(method)
     assert capsys.readouterr().out.splitlines() == [f"[k] {word}" for word in shown.split()]
+
+
+@pytest.mark.parametrize("index", [1.5, "1"])
+def test_a_tile_is_counted_by_an_integer(index):
+    info = TiledDimInfo.build_with_subtiling(300, 128, 32)
+    for call in (
+        lambda: info.get_tile_indices(index, 4),
+        lambda: info.get_subtile_indices(0, index, 4),
+        lambda: info.get_subtile_start(index, 0),
+        lambda: info.get_local_subtile_start(index),
+    ):
+        with pytest.raises(TypeError, match=f"must be an integer, found {index!r}"):
+            call()
+
+
+def test_a_tile_may_be_picked_at_run_time():
+    def kernel(x, which):
+        info = TiledDimInfo.build_with_subtiling(16, 8, 2)
+        out = hbm((4, 2))
+        nisa.dma_copy(dst=out, src=x[:, info.get_subtile_indices(nisa.scalar_load(which), 2, 2)])
+        return out
+
+    x = ramp(4, 16)
+    assert_gives(kernel, [x, np.array([1], np.int32)], x[:, 12:14])

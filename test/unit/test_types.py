@@ -365,3 +365,14 @@ def test_a_called_kernel_is_held_to_its_annotations(call, message):
         inside_kernel(call)
     (finding,) = caught.value.findings
     assert call.__code__.co_firstlineno in [place.line for place in (finding, *finding.notes)]
+
+
+@pytest.mark.parametrize("kind", [tensor, scalar])
+def test_an_empty_subscript_is_refused(kind):
+    with pytest.raises(TypeError, match=rf"unexpected attr in modified {kind} type\..*found \(\)"):
+        kind[()]
+
+
+def test_an_allocation_compares_only_with_another():
+    with pytest.raises(TypeError, match="expected an Allocation, found 'sbuf'"):
+        Allocation("sbuf").is_superclass("sbuf")

@@ -62,16 +62,17 @@ class BufferManager(NKIObject):
         use_auto_alloc: bool = False,
         default_stack_alloc: bool = True,
     ) -> None:
-        self._lower = at_least(0, sb_lower_bound, "`sb_lower_bound`")
-        self._upper = at_least(self._lower, sb_upper_bound, "`sb_upper_bound`")
+        self.sb_lower_bound = at_least(0, sb_lower_bound, "`sb_lower_bound`")
+        self.sb_upper_bound = at_least(self.sb_lower_bound, sb_upper_bound, "`sb_upper_bound`")
         if logger is not None and not isinstance(logger, Logger):
             raise failure(f"`logger` must be an nkilib Logger, found {logger!r}")
         self.logger = logger or Logger("SBM", LogLevel.WARN)
         self.use_auto_alloc = use_auto_alloc
         self.default_stack_alloc = default_stack_alloc
-        self.stack_curr_addr = self._lower
-        self.heap_curr_addr = self._upper
+        self.stack_curr_addr = self.sb_lower_bound
+        self.heap_curr_addr = self.sb_upper_bound
         self.scopes: list[Scope] = []
+        self.heap: list[NkiTensor] = []
         self._heap_sizes: list[int] = []
         self._prefix = ""
         self._log = AllocationLog(self.logger, self.get_total_space())
@@ -175,13 +176,15 @@ class BufferManager(NKIObject):
             raise self._out_of_memory("Heap", self.heap_curr_addr - start)
         tile = self._tile(shape, dtype, buffer, name, (base_partition, start))
         self.heap_curr_addr = start
+        self.heap.append(tile)
         self._heap_sizes.append(size + highest - start)
         self._log_tile("heap", tile, start, size)
         return tile
 
     def pop_heap(self) -> None:
         """Free the newest tile of the heap."""
-        kernel_assert(self._heap_sizes, "pop_heap: the heap is empty")
+        kernel_assert(self.heap, "pop_heap: the heap is empty")
+        self.heap.pop()
         end = self.heap_curr_addr + self._heap_sizes.pop()
         self.heap_curr_addr = _align_down(end, _HEAP_ALIGNMENT)
         self._event(f"heap popped to {self.heap_curr_addr}")
@@ -211,7 +214,7 @@ class BufferManager(NKIObject):
     # Addresses and usage.
 
     def get_total_space(self) -> int:
-        return self._upper - self._lower
+        return self.sb_upper_bound - self.sb_lower_bound
 
     def get_free_space(self) -> int:
         """The bytes between the stack and the heap."""
@@ -259,7 +262,7 @@ class BufferManager(NKIObject):
         name = tile.name or "(unnamed)"
         self._event(f"{side} {name}: {size} B at {start}, {tile.shape} {tile.dtype}")
         self._log.count_allocation(
-            self.stack_curr_addr - self._lower, self._upper - self.heap_curr_addr
+            self.stack_curr_addr - self.sb_lower_bound, self.sb_upper_bound - self.heap_curr_addr
         )
 
 

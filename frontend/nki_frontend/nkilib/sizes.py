@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from nki_dialect import dtypes
 from nki_dialect.tracer import arguments
-from nki_frontend.nkilib.checks import at_least
+from nki_frontend.nkilib.checks import at_least, integers
 from nki_frontend.nkilib.kernel_assert import failure
 from nki_frontend.nkilib.kernel_helpers import get_ceil_quotient
 
@@ -24,12 +24,12 @@ def sizeinbytes(dtype: object) -> int:
 def align_to(value: int, alignment: int) -> int:
     """The first multiple of `alignment` from `value` up."""
     step = at_least(1, alignment, "an alignment")
-    return get_ceil_quotient(value, step) * step
+    return get_ceil_quotient(arguments.integer(value, "the value to align"), step) * step
 
 
 def num_elts(shape: Iterable[int]) -> int:
     """The product of the sizes."""
-    return math.prod(shape)
+    return math.prod(integers(shape, "a shape"))
 
 
 def bytes_per_partition(shape: Sequence[int], dtype: object) -> int:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
+from nki_dialect.lattice.classes import tile_index
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.keys import DynamicSlice
+from nki_dialect.tracer.scalars import NkiScalar
 from nki_frontend.api.memory import ds
 from nki_frontend.api.objects import NKIObject
 from nki_frontend.nkilib.checks import at_least
@@ -49,7 +52,7 @@ class TiledDimInfo(NKIObject):
 
     def get_tile_indices(self, tile_num: int, tile_offset: int) -> DynamicSlice:
         """The slice of `tile_offset` elements from the start of a tile."""
-        return ds(tile_num * self.tile_size, tile_offset)
+        return ds(_start(tile_num, self.tile_size), tile_offset)
 
     def get_tile_bound(self, tile_idx: int) -> int:
         start = arguments.integer(tile_idx, "`tile_idx`") * self.tile_size
@@ -61,17 +64,17 @@ class TiledDimInfo(NKIObject):
         """The slice of `subtile_offset` elements from the start of a subtile."""
         return ds(self.get_subtile_start(tile_num, subtile_num), subtile_offset)
 
-    def get_subtile_start(self, tile_idx: int, subtile_idx: int) -> int:
+    def get_subtile_start(self, tile_idx: int, subtile_idx: int) -> Any:
         """Where a subtile starts in the whole dimension."""
-        return tile_idx * self.tile_size + self.get_local_subtile_start(subtile_idx)
+        return _start(tile_idx, self.tile_size) + self.get_local_subtile_start(subtile_idx)
 
-    def get_local_subtile_start(self, subtile_idx: int) -> int:
+    def get_local_subtile_start(self, subtile_idx: int) -> Any:
         """Where a subtile starts in its tile."""
-        return subtile_idx * self._subtile_size()
+        return _start(subtile_idx, self._subtile_size())
 
     def get_subtile_bound(self, tile_idx: int, subtile_idx: int) -> int:
         """A subtile ends with its tile or with the dimension, if either comes first."""
-        start = self.get_local_subtile_start(arguments.integer(subtile_idx, "`subtile_idx`"))
+        start = arguments.integer(subtile_idx, "`subtile_idx`") * self._subtile_size()
         return min(self.get_tile_bound(tile_idx) - start, self._subtile_size())
 
     get_local_subtile_bound = get_subtile_bound
@@ -84,3 +87,10 @@ class TiledDimInfo(NKIObject):
         if self.subtile_dim_info is None:
             raise failure("the dimension has no subtiles: make it with build_with_subtiling")
         return self.subtile_dim_info.tile_size
+
+
+def _start(index: Any, size: int) -> Any:
+    """Where tile `index` starts. A run-time scalar or a tile of indices gives one of its kind."""
+    if not isinstance(index, NkiScalar | tile_index):
+        arguments.integer(index, "the index of a tile")
+    return index * size
