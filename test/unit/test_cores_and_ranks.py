@@ -74,10 +74,10 @@ def test_no_stage_moves_a_shared_access_past_a_barrier():
     def kernel(x):
         for row in nl.sequential_range(4):
             with ncc.stage_scope():
-                with ncc.pipeline_stage(1):
-                    nisa.core_barrier(x[0], BOTH)
                 with ncc.pipeline_stage(0):
                     fetch(x[1, nl.ds(row, 1)])
+                with ncc.pipeline_stage(1):
+                    nisa.core_barrier(x[0], BOTH)
 
     with pytest.raises(nki.KernelError, match="order of events among cores"):
         on_two_cores(kernel).trace(X).lower()
