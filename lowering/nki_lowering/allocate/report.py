@@ -66,8 +66,15 @@ def _notes(nodes: Iterable[Node], claim: str) -> tuple[Note, ...]:
     counts = Counter[Allocation]()
     for node in nodes:
         counts[node.op] += node.slots
-    largest = sorted(counts, key=lambda op: -op.tile.row_bytes * counts[op])[:_TILES_LISTED]
-    return tuple(note_at(op, f"`{op.label}` {claim}: {_size(op, counts[op])}") for op in largest)
+    ranked = sorted(counts, key=lambda op: -op.tile.row_bytes * counts[op])
+    largest, rest = ranked[:_TILES_LISTED], ranked[_TILES_LISTED:]
+    notes = [note_at(op, f"`{op.label}` {claim}: {_size(op, counts[op])}") for op in largest]
+    if rest:
+        total = sum(op.tile.row_bytes * counts[op] for op in rest)
+        more = sum(counts[op] for op in rest)
+        file, line, _ = call_stack(rest[0])[0]
+        notes.append(Note(file, line, f"and {more} more, of {total} bytes in all"))
+    return tuple(notes)
 
 
 def _size(op: Allocation, count: int) -> str:

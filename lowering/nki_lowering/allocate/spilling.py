@@ -26,6 +26,7 @@ from nki_dialect.ops import AccessPatternOp, MemberOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, AllocOp
+from nki_dialect.remarks import REMARKS_ATTRIBUTE, add_remark
 from nki_dialect.types import TensorType, member_count
 from nki_lowering.allocate import accumulation, staging
 from nki_lowering.allocate.accumulation import Marks
@@ -92,6 +93,9 @@ class Spiller:
         members: dict[Allocation, set[int]] = defaultdict(set)
         for node in nodes:
             for op in node.ops:
+                if op.copies > 1 and op.ring is not None:
+                    lack = f"{op.tile.space} has no room for them"
+                    add_remark(op, f"`{op.label}` has lost its {op.copies} copies: {lack}")
                 if isinstance(op, AllocOp) and op.ring is not None:
                     op.stop_rotating()
                 else:
@@ -105,8 +109,9 @@ class Spiller:
                 del uses[op][transfer]
             for part, part_uses in _parts(timeline, op, chosen, uses[op]):
                 is_one_tile = len(part) == 1 and _all_constant(part_uses)
-                may_stay = planner and is_one_tile and op not in self._stays
-                planned = _usable(planner.plan(op, part_uses), part_uses) if may_stay else []
+                planned = []
+                if planner and is_one_tile and op not in self._stays:
+                    planned = _usable(planner.plan(op, part_uses), part_uses)
                 stays += [(op, _Home(home.op, Expr(part[0])), part_uses, s) for s in planned]
                 served = {user for stay in planned for user in stay.users}
                 rest = {user: found for user, found in part_uses.items() if user not in served}
@@ -128,6 +133,8 @@ class Spiller:
             return self._stays[op]
         space = Space.SBUF if parks or op.tile.space is Space.PSUM else Space.PRIVATE_HBM
         home = Emitter.before(op).twin(op, TensorType.of(op.tile.shape, op.tile.dtype, space))
+        if REMARKS_ATTRIBUTE in op.attributes:  # the tile itself may be erased
+            home.attributes[REMARKS_ATTRIBUTE] = op.attributes[REMARKS_ATTRIBUTE]
         if parks:
             self._parked.add(home)
         return _Home(home)
@@ -194,7 +201,7 @@ class Spiller:
             value, there = before.view(here), home.of(access)
             reassign(op, **{alias.field: value for alias in aliases})
             if access.view.space is Space.PSUM and accumulation.accumulates(op):
-                accumulation.accumulate_into(op, here, there, marks and marks.of(access))
+                accumulation.accumulate_into(op, here, there, marks.of(access) if marks else None)
                 continue
             here, there = staging.once_each(here), staging.once_each(there)
             if any(Use.READ in alias.use for alias in aliases):

@@ -189,8 +189,8 @@ def _replace(loop: RegionOp, expansions: Sequence[Expansion]) -> None:
         piece, loop = loop, UnrolledOp.of(loop.axis)
         loop.location, loop.attributes = piece.location, piece.attributes
         Rewriter.insert_op(loop, InsertPoint.before(piece))
-        piece.detach()
-        loop.block.add_op(piece)
+        assert piece.parent is not None
+        loop.block.add_op(piece.parent.detach_op(piece))
     assert isinstance(loop, UnrolledOp)
     if loop.direct(kept).axis is Axis.AFFINE:  # the steps hand values to each other
         loop.axis_attr = AxisAttr(Axis.SEQUENTIAL)
@@ -203,6 +203,6 @@ def _replace(loop: RegionOp, expansions: Sequence[Expansion]) -> None:
             Rewriter.erase_op(run.piece)
 
     if isinstance(only := loop.block.first_op, ForOp) and only is loop.block.last_op:
-        only.detach()
+        loop.block.detach_op(only)
         only.direct(kept).attributes.update(loop.attributes)
         Rewriter.replace_op(loop, only)
