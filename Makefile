@@ -3,6 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# lit starts a hundred processes, which should not each compile the sources.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint unit lit bench conformance fuzz docs format setup
 
 demo: setup

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import Enum, auto
+from typing import Final
 
 import ml_dtypes
 import numpy as np
@@ -19,27 +19,23 @@ class Kind(Enum):
     PACKED = auto()
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """An element type. It equals its name and its NumPy twin, and NumPy takes it as a dtype."""
+    """An element type. It equals its name and its NumPy twin, and NumPy takes it as a dtype.
 
-    name: str
-    kind: Kind
-    dtype: np.dtype[np.generic]
-    """How an element is stored. NumPy looks for this attribute."""
-    ir_type: Attribute
+    It is no dataclass, or `dataclasses.asdict` would take it apart.
+    """
 
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
-
-    @property
-    def is_integer(self) -> bool:
-        return self.kind is Kind.INTEGER
-
-    @property
-    def is_float(self) -> bool:
-        return self.kind is Kind.FLOAT
+    def __init__(
+        self, name: str, kind: Kind, dtype: np.dtype[np.generic], ir_type: Attribute
+    ) -> None:
+        self.name: Final = name
+        self.kind: Final = kind
+        self.dtype: Final = dtype
+        """How an element is stored. NumPy looks for this attribute."""
+        self.ir_type: Final = ir_type
+        self.itemsize: Final = dtype.itemsize
+        self.is_integer: Final = kind is Kind.INTEGER
+        self.is_float: Final = kind is Kind.FLOAT
 
     def __eq__(self, other: object) -> bool:
         return self is other or self is find_dtype(other)

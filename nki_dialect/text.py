@@ -102,6 +102,9 @@ def parse_module(
         return parser.parse_module(implicit_module)
     except ParseError as error:
         error.span = dataclasses.replace(error.span, line_offset=line_offset)
+        if error.msg.startswith(" "):  # xDSL gives only the context, as in " in block definition"
+            found = "text" if error.span.text else "end of the text"
+            error.msg = f"unexpected {found}{error.msg}"
         raise
 
 

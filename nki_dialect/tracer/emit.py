@@ -123,7 +123,7 @@ class Emitter:
         return self.insert(AccessPatternOp.of(whole, begin, layout.strides, layout.type)).result
 
     def _pieces(self, loop: Loop, pieces: Sequence[Piece], numbers: Numbers, block: Block) -> None:
-        axis, directives = loop.kind
+        axis, directives, name = loop.kind
         assert axis is not None
         header = self._sites.of((*loop.id.callers, loop.id.header))
         self._move_to(block, header)
@@ -140,7 +140,7 @@ class Emitter:
                 continue
             trips, *first = _take(numbers, len(piece.numbers))
             op = self.insert(ForOp.of(axis, ZERO, trips).direct(directives))
-            suggest_name(op.index, header.variable)
+            suggest_name(op.index, name or header.variable)
             row = piece.motion.at(first, Expr.of(op.index))
             self._pieces(loop, piece.body, iter(row), op.block)
 

@@ -112,6 +112,7 @@ class LoopKind(NamedTuple):
     axis: Axis | None
     """None for a loop that leaves no trace of itself."""
     directives: tuple[Attribute, ...] = ()
+    name: str = ""
 
 
 @dataclass(slots=True, eq=False)

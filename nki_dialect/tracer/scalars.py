@@ -98,11 +98,19 @@ class NkiScalar(classes.scalar, metaclass=concrete_scalar_type):
     __eq__ = _method(Operator.equal)  # type: ignore[assignment]
     __ne__ = _method(Operator.not_equal)  # type: ignore[assignment]
 
+    def _lacks_operator(self, *_: object) -> NoReturn:
+        message = "an NkiScalar has only +, -, * and comparisons; nisa.scalar_alu has more"
+        raise error_here(message, kind=KernelTypeError)
+
+    __floordiv__ = __rfloordiv__ = __truediv__ = __rtruediv__ = _lacks_operator
+    __mod__ = __rmod__ = __pow__ = __abs__ = __invert__ = _lacks_operator
+    __lshift__ = __rshift__ = __and__ = __or__ = __xor__ = _lacks_operator
+
     def __neg__(self) -> NkiScalar:
         return scalar_operation(Operator.subtract, 0, self)
 
     def __pos__(self) -> NkiScalar:
-        return self
+        return scalar_operation(Operator.add, self, 0)
 
 
 def new_scalar(

@@ -206,7 +206,11 @@ def repeating(site: Site) -> Iterator[WhileContext]:
 
 @contextmanager
 def counting(
-    site: Site, bounds: Sequence[int | NkiScalar], step: int, directives: tuple[Attribute, ...]
+    site: Site,
+    bounds: Sequence[int | NkiScalar],
+    step: int,
+    directives: tuple[Attribute, ...],
+    name: str,
 ) -> Iterator[NkiScalar]:
     """A loop whose body is traced once, for a run-time index. The recorder is at `site`."""
     recorder = active()
@@ -231,5 +235,5 @@ def counting(
     template = recorder.template((ForOp, kinds, step, directives), lambda: Template(build))
     with recorder.region(Record(template, site, scalars, numbers), Boundary.ALL):
         index = new_scalar(recorder, site, dtypes.int32)
-        recorder.add(Record(_LOOP_INDEX, site, result=index.storage))
+        recorder.add(Record(_LOOP_INDEX, site, label=name, result=index.storage))
         yield index

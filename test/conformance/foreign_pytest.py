@@ -23,7 +23,8 @@ def run_pytest(path, arguments, *, import_from=(), environment=None):
         log.touch()
         variables = {"OMP_NUM_THREADS": "1", **os.environ, **(environment or {})}
         variables["PYTHONPATH"] = os.pathsep.join(map(str, [Path(__file__).parent, *import_from]))
-        variables["PYTHONDONTWRITEBYTECODE"] = "1"
+        variables["PYTHONPYCACHEPREFIX"] = str(Path(sys.prefix, "conformance-bytecode"))
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
         command = [sys.executable, "-m", "pytest", path, "--tb=line", "--disable-warnings"]
         command += ["-p", "no:cacheprovider", "-p", __name__, f"--outcomes={log}", *arguments]
         shows_report = any(argument.startswith("--tb") for argument in arguments)

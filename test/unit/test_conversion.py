@@ -164,3 +164,15 @@ def test_a_narrow_tile_can_be_read_as_its_bits():
 def test_a_tile_that_nothing_wrote_reads_as_nan_or_four(dtype):
     got = result_of(lambda: stored(sbuf((2, 3), dtype)))
     assert_array_equal(as_numbers(got), np.full((2, 3), 4 if dtype in INTEGERS else np.nan))
+
+
+@pytest.mark.parametrize("dtype", [nl.float8_e4m3, nl.float8_e4m3fn, nl.float8_e5m2])
+def test_large_tiles_narrow_to_fp8_as_ml_dtypes_does(dtype):
+    def kernel(x):
+        nisa.dma_copy(dst=(out := nl.ndarray(x.shape, dtype, nl.shared_hbm)), src=x)
+        return out
+
+    halves = np.arange(1 << 16, dtype=np.uint32)[:, None] << 16
+    x = (halves | np.uint32([0, 1, 0x8000, 0xFFFF])).view(np.float32)
+    with np.errstate(all="ignore"):
+        assert nki.simulate(kernel)(x).tobytes() == x.astype(dtype).tobytes()

@@ -1,4 +1,7 @@
-"""The range functions. They differ only in the axis that they give their loop."""
+"""The range functions. They differ only in the axis that they give their loop.
+
+`name` is what the IR calls the index.
+"""
 
 from __future__ import annotations
 
@@ -26,24 +29,39 @@ Bound: TypeAlias = int | NkiScalar
 
 
 def affine_range(
-    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+    start: Bound,
+    stop: Bound | None = None,
+    step: int = 1,
+    *,
+    directives: Directives = None,
+    name: str = "",
 ) -> Iterable[Any]:
     """A `range` whose iterations the author holds to be independent."""
-    return _loop(Axis.AFFINE, start, stop, step, directives)
+    return _loop(Axis.AFFINE, start, stop, step, directives, name)
 
 
 def sequential_range(
-    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+    start: Bound,
+    stop: Bound | None = None,
+    step: int = 1,
+    *,
+    directives: Directives = None,
+    name: str = "",
 ) -> Iterable[Any]:
     """A `range` whose iterations may depend on each other. A plain `range` means the same."""
-    return _loop(Axis.SEQUENTIAL, start, stop, step, directives)
+    return _loop(Axis.SEQUENTIAL, start, stop, step, directives, name)
 
 
 def dynamic_range(
-    start: Bound, stop: Bound | None = None, step: int = 1, *, directives: Directives = None
+    start: Bound,
+    stop: Bound | None = None,
+    step: int = 1,
+    *,
+    directives: Directives = None,
+    name: str = "",
 ) -> Iterable[Any]:
     """A loop that runs on the chip. Its body is traced once, with an `NkiScalar` for the index."""
-    return _loop(Axis.DYNAMIC, start, stop, step, directives)
+    return _loop(Axis.DYNAMIC, start, stop, step, directives, name)
 
 
 def static_range(
@@ -56,16 +74,23 @@ def static_range(
 
 
 def _loop(
-    axis: Axis | None, start: Bound, stop: Bound | None, step: int, directives: Directives
+    axis: Axis | None,
+    start: Bound,
+    stop: Bound | None,
+    step: int,
+    directives: Directives,
+    name: str = "",
 ) -> Iterable[Any]:
     lower, upper = (0, loaded(start)) if stop is None else (loaded(start), loaded(stop))
     at_run_time = isinstance(lower, NkiScalar) or isinstance(upper, NkiScalar)
     if axis is Axis.DYNAMIC or (axis is not None and at_run_time):
-        return _RunTimeRange(lower, upper, step, directives)
+        return _RunTimeRange(lower, upper, step, directives, arguments.label(name))
     numbers = [arguments.integer(number, "a loop's bound") for number in (lower, upper, step)]
     if numbers[2] == 0:
         raise error_here("a loop's step cannot be zero")
-    return LoopRange(range(*numbers), LoopKind(axis, _attributes(directives)))
+    return LoopRange(
+        range(*numbers), LoopKind(axis, _attributes(directives), arguments.label(name))
+    )
 
 
 def _attributes(directives: Directives) -> tuple[Attribute, ...]:
@@ -89,18 +114,20 @@ def positive_step(step: object) -> int:
 
 
 def counted_loop(
-    site: Site, lower: Bound, upper: Bound, step: int, directives: Directives
+    site: Site, lower: Bound, upper: Bound, step: int, directives: Directives, name: str = ""
 ) -> AbstractContextManager[NkiScalar]:
     bounds = [
         bound if isinstance(bound, NkiScalar) else arguments.integer(bound, "a loop's bound")
         for bound in (lower, upper)
     ]
-    return scopes.counting(site, bounds, positive_step(step), _attributes(directives))
+    return scopes.counting(site, bounds, positive_step(step), _attributes(directives), name)
 
 
 class _RunTimeRange:
-    def __init__(self, lower: Bound, upper: Bound, step: int, directives: Directives) -> None:
-        self._arguments = lower, upper, step, directives
+    def __init__(
+        self, lower: Bound, upper: Bound, step: int, directives: Directives, name: str
+    ) -> None:
+        self._arguments = lower, upper, step, directives, name
 
     def __iter__(self) -> Iterator[NkiScalar]:
         recorder = active()

@@ -73,6 +73,13 @@ def _folded(op: Operator, a: int, b: int) -> int:
     }[op]
 
 
+def _check_functions(construct: str, *bodies: object) -> None:
+    for body in bodies:
+        if not callable(body):
+            message = f"{construct}: a body must be a function, found {body!r}"
+            raise error_here(message, kind=KernelTypeError)
+
+
 def fori_loop(
     lower: int | NkiScalar,
     upper: int | NkiScalar,
@@ -88,6 +95,7 @@ def fori_loop(
     the body for each iteration instead.
     """
     lower, upper = loaded(lower), loaded(upper)
+    _check_functions("fori_loop", body_fun)
     if not unroll:
         with counted_loop(active().arrive(), lower, upper, step, directives) as index:
             body_fun(index)
@@ -102,6 +110,7 @@ def fori_loop(
 def while_loop(init: int | NkiScalar | Cell, body_fun: Callable[[Any], object]) -> None:
     """`value = init; while value: value = body_fun(value)`, with the body traced once."""
     recorder = active()
+    _check_functions("while_loop", body_fun)
     first = _loop_value(init)
     carried = allocate_register(dtypes.int32)
     scalar_store(carried, first)
@@ -126,6 +135,7 @@ def if_else(
     else_fn: Callable[[], object] | None = None,
 ) -> None:
     """Run one function or the other. A Python condition is settled while the kernel is traced."""
+    _check_functions("if_else", then_fn, else_fn or then_fn)
     if not isinstance(cond := loaded(cond), NkiScalar):
         if chosen := then_fn if cond else else_fn:
             chosen()

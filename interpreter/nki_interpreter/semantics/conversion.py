@@ -17,6 +17,7 @@ INTEGER = np.dtype(np.int64)
 
 _TF32_DROPPED_BITS = 13
 _LOOKUP_BLOCK = 1 << 16
+_WORTH_A_LOOKUP = 512
 
 
 def bits_for(*operands: DType) -> np.dtype[Any]:
@@ -43,6 +44,13 @@ def _values_of(fp8: np.dtype[Any]) -> Array:
     return np.arange(256, dtype=np.uint8).view(fp8).astype(FLOAT)
 
 
+@cache
+def _codes_of(fp8: np.dtype[Any]) -> Array:
+    """By a float32's upper half, whose lowest bit must be set if any of the lower half is."""
+    with np.errstate(all="ignore"):
+        return (np.arange(1 << 16, dtype=np.uint32) << 16).view(FLOAT).astype(fp8).view(np.uint8)
+
+
 def _look_up(out: Array, table: Array, indices: Array) -> None:
     """Several times as fast as ml_dtypes' cast, in blocks since `take` widens its indices."""
     rows = max(1, _LOOKUP_BLOCK * len(out) // out.size)
@@ -64,6 +72,9 @@ def store(dst: Array, dtype: DType, values: Array) -> None:
         _as_unsigned(dst)[...] = values
     elif dtype is dtypes.tfloat32:
         dst[...] = _rounded_to_tf32(values.astype(FLOAT, copy=False))
+    elif dtype.is_float and dtype.itemsize == 1 and values.size >= _WORTH_A_LOOKUP:
+        words = _as_unsigned(np.broadcast_to(values.astype(FLOAT, copy=False), dst.shape))
+        _look_up(_as_unsigned(dst), _codes_of(dst.dtype), (words | (words & 0xFFFF) + 0xFFFF) >> 16)
     elif dtype.is_float:
         dst[...] = values.astype(FLOAT, copy=False)
     elif values.dtype.kind == "i" or dtype is dtypes.bool_:
