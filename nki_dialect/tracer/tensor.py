@@ -137,9 +137,9 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __bool__(self) -> NoReturn:
-        message = "a tensor has no truth value while the kernel is traced"
-        raise error_here(message, kind=KernelTypeError)
+    def __bool__(self) -> bool:
+        """Whatever it holds, since kernels test optional tensors with `if tensor:`."""
+        return True
 
     def __array__(self, *args: object, **kwargs: object) -> NoReturn:
         message = "a tensor has no values while the kernel is traced; return it to see them"

@@ -1,6 +1,7 @@
 """Every dtype, and what happens to a value that passes from one to another."""
 
 import ml_dtypes
+import nki
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np

@@ -238,7 +238,6 @@ REFUSALS = [
     (lambda x: gather(x).permute((1, 0, 2)), ValueError, "gather's rows"),
     (lambda x: gather(x).ap([[1, 4]], scalar_offset=index()), ValueError, "static view"),
     (lambda x: fetch(x).indirect(index()), TypeError, "equally many partitions"),
-    (lambda x: bool(x), TypeError, "truth value"),
     (lambda x: nl.NkiTensor((8, 25), nl.float32, x.storage, x.buffer), TypeError, "as large"),
     (lambda x: stored(nl.NkiTensor((8, 4), nl.float32, None)), ValueError, "outside"),
 ]

@@ -23,6 +23,7 @@ _UNUSED_MODULES = [
     "paramiko",
     "plotext",
 ]
+_SAMPLED_GROUPS = 8192
 _UNPUBLISHED_MODULES = ["perf_analysis_private", "scripts", "scripts.remote_lock_scripts"]
 
 # The harness was written for a simulator that is not public. Its modules are ours.
@@ -90,6 +91,11 @@ _install_stand_ins()
 
 def pytest_addoption(parser):
     parser.addoption("--except-cases", type=Path, help="a file that lists cases to leave out")
+    parser.addoption(
+        "--sampled-inputs",
+        action="store_true",
+        help="draw the groups of large MX inputs from a small input of upstream's",
+    )
 
 
 def pytest_configure(config):
@@ -97,6 +103,28 @@ def pytest_configure(config):
 
     Orchestrator._compiled_kernel = None  # it is read in a simulation, but never set
     Orchestrator._run_simulator_inference = _with_ranks(Orchestrator._run_simulator_inference)
+    if config.getoption("sampled_inputs"):
+        from test.integration.nkilib.utils import tensor_generators as generators
+
+        generators.generate_stabilized_mx_data = _sampled(generators.generate_stabilized_mx_data)
+
+
+def _sampled(generate):
+    """Upstream draws each group of 8 by 4 values alone, which takes minutes for a large weight."""
+
+    def sample(mx_dtype, shape, val_range=1.0):
+        counts = shape[0] // 8, shape[1] // 4
+        if counts[0] * counts[1] <= _SAMPLED_GROUPS:
+            return generate(mx_dtype, shape, val_range)
+        pools = generate(mx_dtype, (8, 4 * _SAMPLED_GROUPS), val_range)
+        picks = np.random.randint(_SAMPLED_GROUPS, size=counts)  # noqa: NPY002
+        by_group = (pool.reshape(len(pool), _SAMPLED_GROUPS, -1) for pool in pools)
+        return tuple(
+            np.take(pool, picks, axis=1).swapaxes(0, 1).reshape(counts[0] * len(pool), -1)
+            for pool in by_group
+        )
+
+    return sample
 
 
 def pytest_collection_modifyitems(config, items):
