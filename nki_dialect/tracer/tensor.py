@@ -117,6 +117,14 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         """The tensor itself, so that it may stand where a grid does."""
         return self
 
+    @property
+    def base_tensor(self) -> NkiTensor:
+        """The whole tensor that this is a view of, as it was allocated."""
+        whole = self.storage.type
+        return new_view(
+            self.storage, layout_of(whole.shape, whole.strides, whole.dtype, whole.space)
+        )
+
     def is_contiguous(self) -> bool:
         """Whether the elements follow one another in storage, within each partition of a tile."""
         free = slice(int(self.layout.on_chip), None)

@@ -9,7 +9,7 @@ import nki.language as nl
 import numpy as np
 import pytest
 
-from helpers import assert_gives, fetch, hbm, ops, pinned, sbuf, stored
+from helpers import assert_gives, fetch, hbm, ops, pinned, ramp, sbuf, stored
 
 
 def numbered(*shape):
@@ -310,3 +310,10 @@ def test_a_random_chain_picks_what_numpy_does(seed):
         return tensor
 
     assert_picks(view, x, want, on_chip)
+
+
+def test_a_view_leads_back_to_its_whole_tensor():
+    def kernel(x):
+        return stored(fetch(x[1:, 2:].view(nl.uint16).base_tensor))
+
+    assert_gives(kernel, [ramp(3, 4)], ramp(3, 4))
