@@ -36,12 +36,14 @@ class DType:
         self.itemsize: Final = dtype.itemsize
         self.is_integer: Final = kind is Kind.INTEGER
         self.is_float: Final = kind is Kind.FLOAT
+        # It can match only one of its equals as a key. Host code looks packed types up by array.
+        self._hash = hash(dtype if kind is Kind.PACKED else name)
 
     def __eq__(self, other: object) -> bool:
         return self is other or self is find_dtype(other)
 
     def __hash__(self) -> int:
-        return hash(self.name)
+        return self._hash
 
     def __repr__(self) -> str:
         return self.name

@@ -48,7 +48,7 @@ from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
 from nki_dialect.tracer.sites import Site, error_here, locating
-from nki_dialect.tracer.tensor import IndirectView, NkiTensor, new_view
+from nki_dialect.tracer.tensor import IndirectView, NkiTensor, StrayView, new_view
 from nki_dialect.types import dense_strides
 
 T = TypeVar("T")
@@ -286,6 +286,8 @@ def _instruction_template(
     operands = [name for name, value in fields.items() if type(value) in (NkiTensor, NkiScalar)]
     folded = {name: value for name, value in fields.items() if type(value) is Folded}
     for value in fields.values():
+        if isinstance(value, StrayView):
+            raise value.error
         if isinstance(value, OverhangingView):
             raise error_here(str(value.overhang(whole_box(value.shape))), Code.OUT_OF_BOUNDS)
 

@@ -18,7 +18,7 @@ from nki_dialect.tracer.fold import Folder
 from nki_dialect.tracer.layout import layout_of
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.records import Boundary, Builder, Record, Storage, Template
-from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.tracer.tensor import NkiTensor, StrayView, new_view
 from nki_dialect.types import Modifiers, TensorType
 
 T = TypeVar("T")
@@ -57,6 +57,8 @@ class FunctionTrace:
     def finish(self, results: Sequence[NkiTensor]) -> FuncOp:
         recorder = self.recorder
         for result in results:
+            if isinstance(result, StrayView):
+                raise result.error
             if result.layout.on_chip or result.is_indirect():
                 message = f"a kernel must return tensors in HBM at a fixed place, found {result!r}"
                 stack = result.storage.site.stack or [self._definition]

@@ -22,7 +22,7 @@ from nki_dialect.tracer.index_tiles import Box, Mask, OverhangingView, Ramp, who
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scopes import explain
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.tracer.tensor import NkiTensor, StrayView, new_view
 
 Terms = Sequence[tuple[Ramp, Comparison]]
 
@@ -36,6 +36,9 @@ def record_masked_copy(
     if not isinstance(dst, NkiTensor) or not isinstance(src, NkiTensor):
         message = f"a copy is between tensors, found {src!r} to {dst!r}"
         raise error_here(message, kind=KernelTypeError)
+    for view in (dst, src):
+        if isinstance(view, StrayView):
+            raise view.error
     given = Mask.of(mask)
     terms: Terms = given.terms
     if given.truths or not terms:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NoReturn, Self
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.diagnostics import KernelIndexError, KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
 from nki_dialect.lattice.classes import tensor
@@ -316,8 +316,11 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
             self.storage.type, pattern, new_dtype, self.partition, start, gathers
         )
         if scalar_offset is None and not gathers:
-            if not self.is_indirect():
-                placed.check_bounds()
+            try:
+                if not self.is_indirect():
+                    placed.check_bounds()
+            except KernelIndexError as error:
+                return StrayView.of(self, placed.layout, error)
             return self._derive(placed.layout, placed.partition, placed.start, self.shifts)
 
         if scalar_offset is not None and gathers:
@@ -332,6 +335,24 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         index = run_time_index(scalar_offset, self.layout, self.layout.on_chip and axis == 0)
         shift = Shift(index, stride, low, high)
         return self._derive(placed.layout, placed.partition, placed.start, (shift,))
+
+
+class StrayView(NkiTensor):
+    """A pattern that is out of bounds. Kernels make such views and leave them unused."""
+
+    __slots__ = ("error",)
+
+    error: KernelIndexError
+
+    @staticmethod
+    def of(source: NkiTensor, layout: Layout, error: KernelIndexError) -> StrayView:
+        view = object.__new__(StrayView)
+        view.storage, view.layout, view.error = source.storage, layout, error
+        view.partition, view.start, view.shifts = 0, 0, ()
+        return view
+
+    def _derive(self, *_: object) -> NoReturn:
+        raise self.error
 
 
 @dataclass(frozen=True)

@@ -55,11 +55,10 @@ def _quantize(op: ops.QuantizeMxOp, target: Target) -> Meaning:
 
 def _dequantized(data: Array, dtype: DType, scales: Array, rows: list[int]) -> Array:
     """A matrix with a row for each packed value of each partition."""
-    values = loaded(unpacked(as_rows(data), dtype), FLOAT)
-    groups = values.reshape(len(rows), GROUP_PARTITIONS, -1, LANES).swapaxes(2, 3)
-    factors = _powers(as_rows(scales[rows]))[:, None, None, :]
-    result: Array = np.multiply(groups, factors, order="C").reshape(len(data) * LANES, -1)
-    return result
+    codes = unpacked(as_rows(data), dtype).reshape(len(data), -1, LANES)
+    groups = loaded(codes.swapaxes(1, 2), FLOAT).reshape(len(rows), GROUP_PARTITIONS * LANES, -1)
+    groups *= _powers(as_rows(scales[rows]))[:, None, :]
+    return groups.reshape(len(data) * LANES, -1)
 
 
 @meaning_of.register

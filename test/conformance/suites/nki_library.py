@@ -1,4 +1,7 @@
-"""The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it."""
+"""The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it.
+
+Where upstream skips all of a kernel's cases for their size, the smallest is run nonetheless.
+"""
 
 import re
 import tempfile
@@ -20,13 +23,14 @@ def kernels(checkout):
 
 
 def run(checkout, path, options):
-    def on(target, *selection):
+    def on(target, *selection, any_size=False):
         arguments = ["-p", "suites.nki_library_harness", "-m", "fast", "--test-mode=simulation"]
         arguments += [f"--platform-target={target}", "--force-local-cleanup"]
         environment = {
             "NEURON_PLATFORM_TARGET_OVERRIDE": target,
             "NEURON_PYTHONHASHSEED": "0",  # upstream draws some cases at random
             "PYTHONHASHSEED": "0",
+            **({"NKILIB_SIMULATION_RUN_ALL": "1"} if any_size else {}),
         }
         return run_pytest(
             path,
@@ -41,6 +45,8 @@ def run(checkout, path, options):
         with tempfile.NamedTemporaryFile("w") as listing:
             print(*done, sep="\n", file=listing, flush=True)
             outcomes |= on("trn3", f"--except-cases={listing.name}")
+    if outcomes and all(outcome.verdict == Verdict.SKIPPED for outcome in outcomes.values()):
+        outcomes |= on("trn2", "--only-smallest-case", any_size=True)
     return list(outcomes.values())
 
 

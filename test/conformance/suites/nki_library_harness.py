@@ -1,7 +1,9 @@
 """A pytest plugin that supplies what the library's published harness lacks."""
 
 import importlib
+import math
 import os
+import re
 import sys
 import types
 import zlib
@@ -91,6 +93,7 @@ _install_stand_ins()
 
 def pytest_addoption(parser):
     parser.addoption("--except-cases", type=Path, help="a file that lists cases to leave out")
+    parser.addoption("--only-smallest-case", action="store_true", help="by the numbers in its name")
     parser.addoption(
         "--sampled-inputs",
         action="store_true",
@@ -119,18 +122,29 @@ def _sampled(generate):
         pools = generate(mx_dtype, (8, 4 * _SAMPLED_GROUPS), val_range)
         picks = np.random.randint(_SAMPLED_GROUPS, size=counts)  # noqa: NPY002
         by_group = (pool.reshape(len(pool), _SAMPLED_GROUPS, -1) for pool in pools)
-        return tuple(
-            np.take(pool, picks, axis=1).swapaxes(0, 1).reshape(counts[0] * len(pool), -1)
-            for pool in by_group
-        )
+        return tuple(_tiled(pool, picks) for pool in by_group)
 
     return sample
 
 
+def _tiled(pool, picks):
+    result = np.empty((len(picks), len(pool), picks.shape[1], pool.shape[2]), pool.dtype)
+    for band, groups in zip(result, picks, strict=True):
+        np.take(pool, groups, axis=1, out=band, mode="wrap")
+    return result.reshape(len(picks) * len(pool), -1)
+
+
+@pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(config, items):
     if listing := config.getoption("except_cases"):
         excluded = set(listing.read_text().splitlines())
         items[:] = [item for item in items if item.nodeid not in excluded]
+    if config.getoption("only_smallest_case"):
+        items[:] = sorted(items, key=_size)[:1]
+
+
+def _size(item):
+    return math.prod(int(number) or 1 for number in re.findall(r"\d+", item.name))
 
 
 @pytest.fixture(autouse=True)

@@ -95,7 +95,7 @@ def quantize_mx(
 
 
 def saturates_mx() -> bool:
-    setting = os.environ.get(MX_SCALE_VARIABLE) or "headroom"
+    setting = os.environ.get(MX_SCALE_VARIABLE) or "ocp"
     if setting not in ("headroom", "ocp"):
         message = f"{MX_SCALE_VARIABLE} must be headroom or ocp, found {setting!r}"
         raise error_here(message, Code.BAD_ARGUMENT)
