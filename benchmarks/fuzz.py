@@ -31,7 +31,8 @@ def case_of(args, seed):
     if args.file:
         return RandomKernel(seed, ALL_FEATURES, args.file.read_text())
     features = args.only or ALL_FEATURES
-    return random_kernel(seed, features & ~args.without if args.without else features)
+    allowed = features & ~args.without if args.without else features
+    return random_kernel(seed, allowed, size=args.size)
 
 
 def outcome_of(args, seed):
@@ -87,6 +88,7 @@ def parse_arguments():
     add = parser.add_argument
     add("seeds", nargs="?", type=seed_range, default="0", help="SEED, or FIRST:END without END")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="processes (default: all cores)")
+    add("--size", type=int, default=5, help="about how many statements a kernel has (default: 5)")
     add("--shrink", action="store_true", help="print a minimal kernel for each kind of failure")
     add("--show", action="store_true", help="print the kernels and check nothing")
     add("--file", type=Path, help="check this kernel, on the inputs of the seeds")

@@ -246,7 +246,7 @@ REFUSALS = [
 @pytest.mark.parametrize(("view", "kind", "message"), REFUSALS)
 def test_a_wrong_view_is_refused_at_its_line(view, kind, message):
     with pytest.raises(kind, match=message) as caught:
-        inside_kernel(view)
+        inside_kernel(lambda x: nisa.dma_copy(sbuf((1, 1), x.dtype), view(x)))
     (finding,) = caught.value.findings
     places = [(place.file, place.line) for place in (finding, *finding.notes)]
     assert (__file__, view.__code__.co_firstlineno) in places
