@@ -95,6 +95,10 @@ class KernelAssertionError(KernelError, AssertionError):
     pass
 
 
+class KernelWarning(UserWarning):
+    """A kernel runs, but may not mean here what it means to the vendor's compiler."""
+
+
 class RuleError(VerifyException):
     """A broken rule. Whoever knows the location turns it into a `KernelError`."""
 

@@ -154,10 +154,10 @@ def find_target(name: str) -> Target:
     return _BY_NAME[name]
 
 
-def choose_target(name: str | None = None) -> Target:
+def choose_target(name: str | None = None, default: Target | None = None) -> Target:
     """The named target, or else the environment's, or else the default."""
     name = name or os.environ.get(TARGET_VARIABLE)
-    return find_target(name) if name else DEFAULT_TARGET
+    return find_target(name) if name else default or DEFAULT_TARGET
 
 
 def target_of(op: Operation) -> Target:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from nki_dialect import Finding, KernelError, Note
 from nki_dialect.analysis.usage import MemoryUse
+from nki_dialect.diagnostics import KernelWarning
 from nki_dialect.remarks import Remark
 from nki_frontend.activation import activate
 from nki_frontend.api import collectives, compiler, isa, language, lnc, typing
@@ -21,6 +22,7 @@ __all__ = [
     "Finding",
     "Kernel",
     "KernelError",
+    "KernelWarning",
     "MemoryUse",
     "Note",
     "Program",

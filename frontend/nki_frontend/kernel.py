@@ -7,7 +7,7 @@ import functools
 import operator
 import os
 from collections.abc import Callable
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Self, TypedDict, Unpack, overload
 
 from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.targets import find_target
@@ -84,7 +84,7 @@ class Kernel:
     def _launch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Launch:
         return Launch(self._contract, self._options, args, kwargs)
 
-    def _with(self, **changes: Any) -> Kernel:
+    def _with(self, **changes: Any) -> Self:
         twin = copy.copy(self)
         twin._options = self._options._replace(**changes)
         return twin

@@ -11,13 +11,15 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
-from nki_dialect.targets import choose_target
+from nki_dialect.targets import TRN2, choose_target
 from nki_dialect.text import new_module
 from nki_dialect.tracer.function import FunctionTrace
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.scalars import NkiScalar
-from nki_dialect.tracer.tensor import NkiTensor
+from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api.instructions.tensor_engine import saturates_mx
+from nki_frontend.classic.counters import warn_of_counters
+from nki_frontend.classic.tensor import Tensor
 from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.pausing import collector_paused
@@ -35,6 +37,8 @@ class Options(NamedTuple):
     grid: tuple[int, ...] = ()
     unroll_plain_loops: bool = False
     schedule: tuple[Edge, ...] = ()
+    is_classic: bool = False
+    ignores_addresses: bool = False
 
 
 class Launch:
@@ -49,8 +53,8 @@ class Launch:
         self._is_repeatable = True
         self._tensors: list[tuple[str, object]] = []
         with self._at_definition():
-            self._target = choose_target(options.target)
-            self._grid = options.grid or _default_grid()
+            self._target = choose_target(options.target, TRN2 if options.is_classic else None)
+            self._grid = options.grid or (() if options.is_classic else _default_grid())
             try:
                 self._call = contract.signature.bind(*args, **kwargs)
             except TypeError as error:
@@ -98,8 +102,10 @@ class Launch:
         return None if python is None else (python, rest)
 
     def trace(self) -> Program:
-        grid, (_, _, unroll, schedule) = self._grid, self._options
-        recorder = Recorder(self._target, grid, unroll_plain_loops=unroll)
+        grid, options = self._grid, self._options
+        recorder = Recorder(self._target, grid, unroll_plain_loops=options.unroll_plain_loops)
+        recorder.is_classic = options.is_classic
+        recorder.ignores_addresses = options.ignores_addresses
         trace = FunctionTrace(recorder, self._contract.name, self._contract.definition)
         inputs = [
             trace.argument(name, kind)
@@ -115,20 +121,27 @@ class Launch:
             with self._at_definition():
                 results = _returned_tensors(outcomes)
                 self._contract.check_result(outcomes[0])
-                if schedule:
-                    check_schedule(recorder, schedule)
+                if options.schedule:
+                    check_schedule(recorder, options.schedule)
+            if options.is_classic:
+                warn_of_counters(recorder)
             module = new_module(trace.finish(results), self._target)
         self._is_repeatable = recorder not in UNREPEATABLE
         skeleton = map_leaves(outcomes[0], _hole_for_tensor)
         return Program._unverified(module, functools.partial(_filled, skeleton))
 
-    def _arguments(self, inputs: Sequence[NkiTensor]) -> dict[str, Any]:
+    def _arguments(self, inputs: Sequence[object]) -> dict[str, Any]:
         remaining = iter(inputs)
         return self._with_tensors(lambda *_: next(remaining))
 
     def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
-        call = inspect.BoundArguments(self._call.signature, self._arguments(inputs))
-        return functools.partial(self._contract.function, *call.args, **call.kwargs)
+        given = list(map(Tensor, inputs)) if self._options.is_classic else inputs
+        call = inspect.BoundArguments(self._call.signature, self._arguments(given))
+        return lambda: map_leaves(self._contract.function(*call.args, **call.kwargs), _unwrapped)
+
+
+def _unwrapped(_: str, leaf: object) -> object:
+    return leaf.unwrapped() if isinstance(leaf, Wrapper) else leaf
 
 
 def _default_grid() -> tuple[int, ...]:

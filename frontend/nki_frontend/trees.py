@@ -7,8 +7,6 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
-from nki_dialect.dtypes import DType
-
 _MAX_DEPTH = 32
 
 Replace = Callable[[str, Any], object]
@@ -42,7 +40,7 @@ def _children(node: object) -> dict[Any, object] | None:
         return node
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         names = [field.name for field in dataclasses.fields(node) if hasattr(node, field.name)]
-        if sorted(names) != ["dtype", "shape"] and not isinstance(node, DType):
+        if sorted(names) != ["dtype", "shape"]:
             return {name: getattr(node, name) for name in names}
     return None
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import bisect
 import dis
+import itertools
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType
 
 from nki_dialect.diagnostics import Frame
 
 _PREFIXES = ("EXTENDED_ARG", "PRECALL", "NOP")
+_LOADS_OF_NAMES = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 
 def _variables(instruction: dis.Instruction, verb: str) -> tuple[str, ...]:
@@ -55,6 +58,26 @@ class Bytecode:
     def is_loop_header(self, position: int) -> bool:
         return self.instructions[position].opname == "FOR_ITER"
 
+    def iterates_a_range(self, header: int) -> bool:
+        """Whether a loop's `for` names `range`, or a function whose name ends so."""
+        line = self.frame(header).line
+        before = itertools.takewhile(lambda n: self.frame(n).line >= line, range(header, -1, -1))
+        names = (str(self.instructions[position].argval) for position in before)
+        return self.is_loop_header(header) and any(name.endswith("range") for name in names)
+
+    def bumped_in(self, header: int) -> Iterator[tuple[str, int]]:
+        """The variables that an operator carries from one iteration to the next, and where."""
+        loop = next(loop for loop in self.loops if loop.start == header)
+        is_carried: dict[str, bool] = {}
+        for position in loop:
+            instruction = self.instructions[position]
+            for name in _variables(instruction, "STORE"):
+                was_read = is_carried.setdefault(name, False)
+                if was_read and self.instructions[position - 1].opname == "BINARY_OP":
+                    yield name, position - 1
+            for name in _variables(instruction, "LOAD"):
+                is_carried.setdefault(name, True)
+
     def is_while_test(self, position: int) -> bool:
         """Whether a `while` tests its whole condition here. Some versions have two such places."""
         jumps = [i.opname for i in self.instructions[position : position + 2] if "JUMP" in i.opname]
@@ -85,6 +108,24 @@ class Bytecode:
             if above < 0 or instruction.opcode in dis.hasjrel:
                 break
         return None
+
+    def is_assigned_at_once(self, position: int) -> bool:
+        """Whether the result goes only into `target[key] = result`, or `target += result`."""
+        following = bisect.bisect(self._everything, self.offsets[position], key=lambda i: i.offset)
+        instructions = (i for i in self._everything[following:] if i.opname != "EXTENDED_ARG")
+        above = 0
+        for instruction in instructions:
+            name = instruction.opname
+            if not above and not name.startswith(_LOADS_OF_NAMES):
+                return name == "BINARY_OP" and instruction.argrepr == "+="
+            if name in ("STORE_SUBSCR", "STORE_SLICE"):
+                return above == 2 + (name == "STORE_SLICE")
+            if name in ("COPY", "SWAP") or instruction.opcode in dis.hasjrel:
+                return False
+            above += dis.stack_effect(instruction.opcode, instruction.arg)
+            if above < 1:
+                return False
+        return False
 
     def returns_result(self, position: int) -> bool:
         """Whether the function returns the instruction's result, at once or by its name."""

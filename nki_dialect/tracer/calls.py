@@ -229,6 +229,7 @@ def record_at(
         _check_writes(recorder, template, operands)
     made = Record(template, site, operands, numbers, name and arguments.label(name))
     recorder.add(made)
+    recorder.latest = made, op_class, fields
     return made
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from functools import lru_cache
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +18,26 @@ from nki_dialect.lattice import classes
 from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.keys import TileKey
-from nki_dialect.tracer.recorder import is_dead
-from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import NkiTensor, new_view
+from nki_dialect.tracer.layout import Layout
+from nki_dialect.tracer.recorder import ACTIVE, is_dead
+from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.tensor import NkiTensor, Wrapper, new_view
 
 Box = Sequence[range]
 """A range of positions for each dimension."""
+Sizes = tuple[int, ...]
+
+# Kernels make fresh indices for each operand, but of few forms.
+_remembered = lru_cache(maxsize=4096)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Ramp:
-    """`start + sum(step * position)` over a shape."""
+    """`start + sum(step * position)` over a shape. It is never changed."""
 
     start: int
-    shape: tuple[int, ...] = ()
-    steps: tuple[int, ...] = ()
+    shape: Sizes = ()
+    steps: Sizes = ()
 
     def broadcast(self, shape: tuple[int, ...]) -> Ramp:
         missing = len(shape) - len(self.shape)
@@ -55,12 +61,19 @@ class Ramp:
         return np.asarray(total, np.int64)
 
     def __add__(self, other: Ramp) -> Ramp:
-        shape = common_shape([self, other])
-        steps = map(operator.add, self.broadcast(shape).steps, other.broadcast(shape).steps)
-        return Ramp(self.start + other.start, shape, tuple(steps))
+        return Ramp(
+            self.start + other.start, *_sum(self.shape, self.steps, other.shape, other.steps)
+        )
 
     def __mul__(self, factor: int) -> Ramp:
         return Ramp(self.start * factor, self.shape, tuple(step * factor for step in self.steps))
+
+
+@_remembered
+def _sum(shape: Sizes, steps: Sizes, other_shape: Sizes, other_steps: Sizes) -> tuple[Sizes, Sizes]:
+    ramps = Ramp(0, shape, steps), Ramp(0, other_shape, other_steps)
+    common = common_shape(ramps)
+    return common, tuple(map(operator.add, *(ramp.broadcast(common).steps for ramp in ramps)))
 
 
 def common_shape(ramps: Sequence[Ramp]) -> tuple[int, ...]:
@@ -91,11 +104,12 @@ class _Indices(TileKey, classes.tile_index, metaclass=concrete_tensor_type):
 class IndexTile(_Indices):
     """Indices that may be added, scaled by an integer and compared."""
 
-    __slots__ = ("ramp",)
+    __slots__ = ("_lifted", "ramp")
     __array_ufunc__ = None
 
     def __init__(self, ramp: Ramp) -> None:
         self.ramp = ramp
+        self._lifted: tuple[tuple[object, IndexTile], ...] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -106,6 +120,15 @@ class IndexTile(_Indices):
 
     def __getitem__(self, key: Any) -> IndexTile:
         """Add dimensions, as in `nl.arange(128)[:, None]`, or take a slice."""
+        for known, lifted in self._lifted:
+            if known == key:
+                return lifted
+        made = self._selected(key)
+        if isinstance(key, tuple) and all(item in (None, slice(None)) for item in key):
+            self._lifted += ((key, made),)
+        return made
+
+    def _selected(self, key: Any) -> IndexTile:
         keys: list[slice | None] = list(key) if isinstance(key, tuple) else [key]
         missing = len(self.shape) - sum(isinstance(item, slice) for item in keys)
         if missing < 0 or not all(item is None or isinstance(item, slice) for item in keys):
@@ -122,7 +145,10 @@ class IndexTile(_Indices):
         return IndexTile(Ramp(start, arguments.shape(shape), tuple(steps)))
 
     def __add__(self, other: object) -> IndexTile:
-        return IndexTile(self.ramp + _ramp(other))
+        ramp = self.ramp
+        if isinstance(other, int):
+            return IndexTile(Ramp(ramp.start + operator.index(other), ramp.shape, ramp.steps))
+        return NotImplemented if isinstance(other, Wrapper) else IndexTile(ramp + _ramp(other))
 
     def __sub__(self, other: object) -> IndexTile:
         return IndexTile(self.ramp + _ramp(other) * -1)
@@ -161,8 +187,8 @@ class IndexGrid(_Indices):
         return self.axes[axis]
 
     def __getattr__(self, name: str) -> IndexTile:
-        """`p` is the partition axis, and `x`, `y` and `z` count free axes from the innermost."""
-        names = ["p", *"wzyx"[5 - len(self.axes) :]] if name != "axes" else []
+        """`p` is the partition axis, and `x`, `y` and `z` are the free axes in their order."""
+        names = list("pxyzw"[: len(self.axes)]) if name != "axes" else []
         if name not in names:
             raise AttributeError(f"this grid has the axes {', '.join(names)}, found {name}")
         return self.axes[names.index(name)]
@@ -217,8 +243,11 @@ class Mask(classes.mask, metaclass=concrete_tensor_type):
         ((ramp, comparison),) = self.terms
         return Mask([(ramp, comparison.negated)])
 
-    def __bool__(self) -> NoReturn:
+    def __bool__(self) -> bool:
         message = "a mask has a value for each element: join masks with &, and pass one as `mask=`"
+        if (recorder := ACTIVE.get()) is not None and recorder.is_classic:
+            warn_here(f"{message}; `and` keeps only its right side")
+            return True
         raise error_here(message, kind=KernelTypeError)
 
 
@@ -264,28 +293,57 @@ def _overhang(indices: Sequence[Ramp], extents: Sequence[int]) -> str | None:
     return None
 
 
+class _Indexing(NamedTuple):
+    """What follows from the forms of the indices, wherever they start."""
+
+    layout: Layout
+    ramps: Sequence[Ramp]
+    starts: Sequence[range]
+    """Where each index may start to stay in bounds."""
+
+
 def index_by_tiles(source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
     """`source[keys]`, where each key is a tile of indices or an integer."""
-    keys = [axis for key in keys for axis in (key if isinstance(key, IndexGrid) else [key])]
-    if len(keys) != source.ndim or type(source) is not NkiTensor:
-        raise error_here(f"expected {source.ndim} indices for {source!r}, found {len(keys)}")
-    ramps = [_ramp(key) for key in keys]
-    shape, on_chip = common_shape(ramps), source.layout.on_chip
+    starts: list[int] = []
+    forms: list[tuple[Sizes, Sizes]] = []
+    for key in keys:
+        for axis in key.axes if type(key) is IndexGrid else (key,):
+            ramp = axis.ramp if type(axis) is IndexTile else _ramp(axis)
+            starts.append(ramp.start)
+            forms.append((ramp.shape, ramp.steps))
+    whole = source.layout
+    if len(starts) != len(whole.shape) or type(source) is not NkiTensor:
+        raise error_here(f"expected {source.ndim} indices for {source!r}, found {len(starts)}")
+    layout, ramps, allowed = _indexing(whole, *forms)
+    partition, start = (
+        source.partition,
+        source.start + sum(map(operator.mul, starts, whole.strides)),
+    )
+    if whole.on_chip:
+        partition, start = partition + starts[0], start - starts[0] * whole.strides[0]
+    view = new_view(source.storage, layout, partition, start, source.shifts)
+    if all(map(operator.contains, allowed, starts)) or is_dead():
+        return view
+    moved = [Ramp(first, ramp.shape, ramp.steps) for first, ramp in zip(starts, ramps, strict=True)]
+    return OverhangingView.of(view, moved, source.shape)
+
+
+@_remembered
+def _indexing(source: Layout, *forms: tuple[Sizes, Sizes]) -> _Indexing:
+    ramps = [Ramp(0, *form) for form in forms]
+    shape, on_chip = common_shape(ramps), source.on_chip
     ramps = [ramp.broadcast(shape) for ramp in ramps]
     if on_chip:
         ramps = _with_partition_axis(ramps)
         shape = ramps[0].shape
 
-    flat = Ramp(source.start, shape, (0,) * len(shape))
+    flat = Ramp(0, shape, (0,) * len(shape))
     for ramp, stride in zip(ramps[on_chip:], source.strides[on_chip:], strict=True):
         flat += ramp * stride
     strides = (source.strides[0], *flat.steps[1:]) if on_chip else flat.steps
-    layout = source.layout.with_dimensions(shape, strides)
-    partition = source.partition + (ramps[0].start if on_chip else 0)
-    view = new_view(source.storage, layout, partition, flat.start, source.shifts)
-    if _overhang(ramps, source.shape) is None or is_dead():
-        return view
-    return OverhangingView.of(view, ramps, source.shape)
+    reaches = zip((ramp.extremes() for ramp in ramps), source.shape, strict=True)
+    starts = [range(-below, extent - above) for (below, above), extent in reaches]
+    return _Indexing(source.with_dimensions(shape, strides), ramps, starts)
 
 
 def _with_partition_axis(ramps: Sequence[Ramp]) -> list[Ramp]:
@@ -307,8 +365,14 @@ def _with_partition_axis(ramps: Sequence[Ramp]) -> list[Ramp]:
 
 def arange(start: int, stop: int | None = None, step: int = 1) -> IndexTile:
     """The indices of a `range`, for indexing a tensor or for making a mask."""
+    if stop is None and type(start) is type(step) is int:
+        return _arange(0, start, step)
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    first, end, stride = (arguments.integer(bound, "a bound of nl.arange") for bound in bounds)
+    return _arange(*(arguments.integer(bound, "a bound of nl.arange") for bound in bounds))
+
+
+@_remembered
+def _arange(first: int, end: int, stride: int) -> IndexTile:
     count = len(range(first, end, stride)) if stride else 0
     if not count:
         raise error_here(f"expected at least one index, found range({first}, {end}, {stride})")

@@ -50,7 +50,12 @@ def record_masked_copy(
     boxes = _boxes(_selected(terms), everything, overhanging) if overhanging else [everything]
     for box in boxes:
         where = _folded([(ramp.within(box), comparison) for ramp, comparison in terms])
-        fields = {"dst": _part(dst, box), "src": _part(src, box), "where": where, "engine": engine}
+        fields = {
+            "dst": part_of(dst, box),
+            "src": part_of(src, box),
+            "where": where,
+            "engine": engine,
+        }
         record_at(recorder, site, MaskedCopyOp, name, fields)
     return NkiInstruction(recorder)
 
@@ -118,7 +123,7 @@ def _boxes(
         yield from _boxes(selected, [*box[:axis], half, *box[axis + 1 :]], views)
 
 
-def _part(view: NkiTensor, box: Box) -> NkiTensor:
+def part_of(view: NkiTensor, box: Box) -> NkiTensor:
     if not isinstance(view, OverhangingView) and box == whole_box(view.shape):
         return view
     on_chip = view.layout.on_chip

@@ -5,14 +5,15 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from nki_dialect.diagnostics import Code, KernelError, Note, RuleError
 from nki_dialect.enums import Comparison
 from nki_dialect.ops.control import ScopeKind
+from nki_dialect.ops.instruction import Instruction
 from nki_dialect.targets import Target
 from nki_dialect.tracer.nesting import Nesting
 from nki_dialect.tracer.records import Boundary, Record, Scope, Storage, Template, Value
@@ -51,6 +52,11 @@ class Recorder:
         self.templates: dict[Hashable, Template] = {}
         self.escaped: list[Storage] = []
         self.immutable: set[Storage] = set()
+        self.is_classic = False
+        self.ignores_addresses = False
+        """Whether classic tiles with a direct allocation are placed automatically."""
+        self.latest: tuple[Record, type[Instruction], Mapping[str, Any]] | None = None
+        """The last instruction, with what it was recorded from."""
         self.is_dead = False
         """Whether a false predicate guards what is being traced."""
         self.comparisons: list[tuple[int, Comparison]] = []
@@ -132,8 +138,8 @@ class Recorder:
     @staticmethod
     def _confines(scope: Scope, storage: Storage) -> bool:
         if scope.boundary is Boundary.TILES:
-            return storage.type.space.on_chip
-        return scope.boundary is not Boundary.NONE
+            return storage.type.space.on_chip and not storage.is_lazy
+        return scope.boundary is not Boundary.NONE and not storage.is_lazy
 
     @staticmethod
     def _escape_error(storage: Storage, boundary: Boundary) -> KernelError:

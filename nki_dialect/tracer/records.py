@@ -51,6 +51,8 @@ class Storage:
     anchor: Loop | Region | None = None
     """The item of `home` that it escaped from, which makes it a member of a family."""
     member: int = 0
+    is_lazy: bool = False
+    """Whether it was declared earlier than it was allocated, and so may leave any scope."""
 
 
 @dataclass(slots=True, eq=False)

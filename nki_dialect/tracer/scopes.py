@@ -68,6 +68,23 @@ def predicated(truths: Sequence[bool]) -> Iterator[None]:
             recorder.is_dead = was_dead
 
 
+@contextmanager
+def forgotten() -> Iterator[None]:
+    """A block that is traced and checked, but leaves nothing behind."""
+    recorder = active()
+    head = Record(_ELSE, recorder.arrive())
+    scope, was_dead, serial = recorder.nesting.scope, recorder.is_dead, recorder.next_serial()
+    escaped = len(recorder.escaped)
+    with recorder.region(head, Boundary.NONE):
+        recorder.is_dead = True
+        try:
+            yield
+        finally:
+            recorder.is_dead, recorder.latest = was_dead, None
+    scope.items.pop()
+    recorder.escaped[escaped:] = [old for old in recorder.escaped[escaped:] if old.serial < serial]
+
+
 def explain(truths: Sequence[bool], recorder: Recorder) -> Sequence[tuple[int, Comparison]]:
     """Comparisons whose conjunction is that of `truths`.
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
@@ -13,10 +14,12 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import LocationAttr
 
 from nki_dialect.diagnostics import (
+    UNKNOWN_FRAME,
     Code,
     Frame,
     KernelError,
     KernelValueError,
+    KernelWarning,
     RuleError,
     location_of,
 )
@@ -85,6 +88,12 @@ class Site:
                     break
         return name
 
+    @cached_property
+    def is_assigned_at_once(self) -> bool:
+        """Whether nothing can keep the call's result but the assignment that it stands in."""
+        users = [call for call in self.calls if call.is_users]
+        return bool(users) and users[-1].code.is_assigned_at_once(users[-1].position)
+
 
 class Sites:
     """The sites of one trace."""
@@ -120,6 +129,9 @@ class Sites:
             self._by_calls[calls] = Site(calls, self._nests.setdefault(loops, loops))
         return self._by_calls[calls]
 
+    def all(self) -> Iterable[Site]:
+        return self._by_calls.values()
+
     def loop_header(self, frame: FrameType) -> Site | None:
         """The `for` statement that is asking an iterator for an item, through any generators."""
         calls = self.at(frame).calls
@@ -147,6 +159,11 @@ def error_here(
 ) -> KernelError:
     """An error at the kernel's current line."""
     return RuleError(message, code, kind).at(current_stack())
+
+
+def warn_here(message: str) -> None:
+    file, line, _ = (current_stack() or [UNKNOWN_FRAME])[0]
+    warnings.warn_explicit(message, KernelWarning, file, line)
 
 
 @contextmanager

@@ -337,6 +337,15 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         return self._derive(placed.layout, placed.partition, placed.start, (shift,))
 
 
+class Wrapper:
+    """What another generation of the language hands to kernels in a tensor's place."""
+
+    __slots__ = ()
+
+    def unwrapped(self) -> NkiTensor:
+        raise NotImplementedError
+
+
 class StrayView(NkiTensor):
     """A pattern that is out of bounds. Kernels make such views and leave them unused."""
 

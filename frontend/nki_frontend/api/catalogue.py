@@ -89,3 +89,14 @@ def _explanation(module: str, exported: Sequence[str], name: str) -> str:
     guesses = guesses or [f"{module}.{near}" for near in difflib.get_close_matches(name, exported)]
     hint = f"; did you mean {' or '.join(guesses)}?" if guesses else ""
     return f"{missing}: it is not in the current NKI API, and not supported{hint}"
+
+
+def explain_missing_classic(module: str, exported: Sequence[str]) -> Callable[[str], NoReturn]:
+    """A `__getattr__` for a module of `neuronxcc.nki`."""
+
+    def refuse(name: str) -> NoReturn:
+        near = difflib.get_close_matches(name, exported)
+        hint = f"; did you mean {' or '.join(near)}?" if near else ""
+        raise AttributeError(f"neuronxcc.nki.{module}.{name} is not supported by nki-dialect{hint}")
+
+    return refuse

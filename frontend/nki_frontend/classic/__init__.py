@@ -1,0 +1,1 @@
+"""The classic API, `neuronxcc.nki`, as a layer over the current one."""

@@ -1,0 +1,115 @@
+"""Direct allocation: a buffer that gives each block of a tensor its address."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+)
+from nki_dialect.enums import (
+    Space,
+)
+from nki_dialect.targets import Target
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.sites import error_here
+
+Blocks = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class DirectAllocation:
+    space: Space
+    function: Callable[[Blocks, int, int], Sequence[int]]
+    """From a block's index, its partitions and its bytes in each."""
+    counts: Sequence[Blocks] = ()
+    """Those of a modulo allocation, each of which must suit the block dimensions."""
+
+    def check_blocks(self, blocks: Blocks) -> None:
+        for counts in self.counts:
+            if counts and (len(counts) != len(blocks) or min(counts) < 1):
+                message = f"mod_alloc: expected a positive count for each dimension of {blocks}"
+                raise error_here(f"{message}, found {counts}")
+
+    def address(self, index: Blocks, rows: int, row_bytes: int, target: Target) -> tuple[int, int]:
+        given = self.function(index, rows, row_bytes)
+        parts = ("bank",) * (self.space is Space.PSUM) + ("partition", "byte")
+        if not isinstance(given, tuple | list) or len(given) != len(parts):
+            message = (
+                f"an allocation in {self.space} must give ({', '.join(parts)}), found {given!r}"
+            )
+            raise error_here(message, kind=KernelTypeError)
+        *bank, partition, byte = (arguments.integer(part, "an address") for part in given)
+        if byte % target.min_alignment:
+            raise error_here(
+                f"an address must be a multiple of {target.min_alignment}, found {byte}"
+            )
+        return partition, byte + sum(bank) * target.psum_bank_bytes
+
+
+def _wrapped(index: Blocks, counts: Blocks) -> int:
+    """The block's number among the physical tiles."""
+    number = 0
+    for position, count in zip(index, counts, strict=False):
+        number = number * count + position % count
+    return number
+
+
+class _Memory:
+    def __init__(self, space: Space) -> None:
+        self._space = space
+
+    def alloc(self, func: Callable[[Blocks, int, int], Sequence[int]]) -> DirectAllocation:
+        """Place each block where `func(index, partitions, bytes)` says."""
+        return DirectAllocation(self._space, func)
+
+    def auto_alloc(self) -> Space:
+        return self._space
+
+
+class _Sbuf(_Memory):
+    def mod_alloc(
+        self,
+        *,
+        base_addr: int,
+        base_partition: int = 0,
+        num_par_tiles: Blocks = (),
+        num_free_tiles: Blocks = (),
+    ) -> DirectAllocation:
+        """Wrap each block index round so many tiles, which lie one after another."""
+
+        def place(index: Blocks, rows: int, row_bytes: int) -> tuple[int, int]:
+            partition = base_partition + rows * _wrapped(index, num_par_tiles)
+            return partition, base_addr + row_bytes * _wrapped(index, num_free_tiles)
+
+        return DirectAllocation(Space.SBUF, place, (num_par_tiles, num_free_tiles))
+
+
+class _Psum(_Memory):
+    def mod_alloc(
+        self,
+        *,
+        base_bank: int,
+        base_addr: int = 0,
+        base_partition: int = 0,
+        num_bank_tiles: Blocks = (),
+        num_par_tiles: Blocks = (),
+        num_free_tiles: Blocks = (),
+    ) -> DirectAllocation:
+        """As in SBUF, with the banks wrapped too."""
+        within = sbuf.mod_alloc(
+            base_addr=base_addr,
+            base_partition=base_partition,
+            num_par_tiles=num_par_tiles,
+            num_free_tiles=num_free_tiles,
+        )
+
+        def place(index: Blocks, rows: int, row_bytes: int) -> tuple[int, ...]:
+            bank = base_bank + _wrapped(index, num_bank_tiles)
+            return bank, *within.function(index, rows, row_bytes)
+
+        return DirectAllocation(Space.PSUM, place, (num_bank_tiles, *within.counts))
+
+
+sbuf, psum = _Sbuf(Space.SBUF), _Psum(Space.PSUM)

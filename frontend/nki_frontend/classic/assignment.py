@@ -1,0 +1,213 @@
+"""`target[...] = value` and `target += value`.
+
+An instruction whose result is assigned at once is recorded again, with the target as its `dst`.
+So classic code gives the same IR as current code, and `+=` of a matmul accumulates in PSUM.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nki_dialect import ops
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+    KernelValueError,
+)
+from nki_dialect.dtypes import float32
+from nki_dialect.enums import (
+    Comparison,
+    Space,
+)
+from nki_dialect.tracer.calls import Folded, record_at
+from nki_dialect.tracer.index_tiles import (
+    Mask,
+    OverhangingView,
+    Ramp,
+    whole_box,
+)
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.records import Record
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    transfers,
+)
+from nki_frontend.api.functions.operands import is_number
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.masks import Masked, Selection, copy_selected, cut, in_bounds, select
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor
+
+_COPIES = (ops.DmaCopyOp, ops.TensorCopyOp)
+_RECORDS_SEARCHED = 12
+
+
+@dataclass(frozen=True)
+class LoopReduction:
+    """What `loop_reduce` gives: a value that its assignment combines with the target."""
+
+    value: Tensor
+    function: Callable[..., Tensor]
+    is_first: bool
+
+
+def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None:
+    if isinstance(value, LoopReduction):
+        _reduce_into(target, value)
+        return
+    place, contents = target.place, target.contents
+    if isinstance(value, Tensor) and value.contents is contents and _is_same(value.place, place):
+        return  # the end of `target[key] += value`
+    selection: Selection | None = (
+        Selection(whole_box(place.shape))
+        if target.mask is None
+        else select(target.mask, place.shape)
+    )
+    shape, source = place.shape, None if is_number(value) else as_tensor(value, "assignment")
+    if isinstance(source, Masked) and target.mask is None:
+        shape, selection, source = source.shape, source.selection, source.part
+    elif source is not None and target.mask is not None and selection is not None:
+        source = Tensor(cut(source.unwrapped(), shape, selection.box))
+    if selection is None:
+        return
+    if (
+        selection.terms
+        or isinstance(place, OverhangingView)
+        or tuple(map(len, selection.box)) != shape
+    ):
+        place = cut(place, shape, selection.box)
+    contents.is_set = contents.is_summed_onto = True
+    if source is None:
+        assert is_number(value)
+        contents.zeroing = None
+        _fill(place, value, selection)
+    elif not selection.terms and _redirected(source, place, is_temporary):
+        _drop_zeroing(target, place)
+    else:
+        contents.zeroing = None
+        copy_selected(place, source.unwrapped(), selection.terms)
+
+
+def _fill(place: NkiTensor, value: float, selection: Selection) -> None:
+    if not selection.terms:
+        transfers.assign(in_bounds(place), value)
+        return
+    current.memset(filled := new_tile(place.shape, place.dtype), value)
+    copy_selected(place, filled, selection.terms)
+
+
+def _is_same(first: NkiTensor, second: NkiTensor) -> bool:
+    places = [(v.storage, v.layout, v.partition, v.start) for v in (first, second)]
+    return places[0] == places[1] and not first.is_indirect() and not second.is_indirect()
+
+
+def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: object) -> bool:
+    """Whether the instruction that made `value` could be made to write `place` instead."""
+    if value.origin is None or type(place) is not NkiTensor or not place.layout.on_chip:
+        return False
+    (made, op_class, fields), recorder, tile = value.origin, active(), value.place
+    if not (is_temporary or made.site.is_assigned_at_once):
+        return False
+    is_copy = op_class in _COPIES and fields["src"].dtype is tile.dtype
+    rounds_alike = tile.dtype is place.dtype or tile.dtype is float32 or is_copy
+    if not rounds_alike or (len(tile), tile.size) != (len(place), place.size):
+        return False
+    items, refused = recorder.nesting.scope.items, (_redirected, made.template, place.layout)
+    positions = _own_records(items, made, tile)
+    if positions is None or refused in recorder.templates:
+        return False
+    try:
+        record_at(recorder, made.site, op_class, made.label, {**fields, "dst": place, **changes})
+    except (KernelTypeError, KernelValueError):
+        recorder.templates[refused] = made.template
+        return False
+    for position in positions:
+        del items[position]
+    return True
+
+
+def _own_records(items: Sequence[object], made: Record, tile: NkiTensor) -> list[int] | None:
+    """Where the instruction and the tile's allocation stand, if nothing else uses the tile."""
+    positions: list[int] = []
+    for position in range(len(items) - 1, max(-1, len(items) - _RECORDS_SEARCHED), -1):
+        if not isinstance(item := items[position], Record):
+            return None
+        if item.result is tile.storage:
+            return [*positions, position] if positions else None
+        if item is made:
+            positions.append(position)
+        elif any(operand.storage is tile.storage for operand in item.operands):
+            return None
+    return None
+
+
+def _drop_zeroing(target: Tensor, place: NkiTensor) -> None:
+    """The fill of `nl.zeros` goes if the first instruction on the tile sets all of it."""
+    zeroing, target.contents.zeroing = target.contents.zeroing, None
+    if zeroing is not None and place.layout.type.nbytes == place.storage.type.nbytes:
+        scope, fill = zeroing
+        scope.items.remove(fill)
+
+
+def update(target: Operand, function: str, value: object) -> None:
+    """`target += value`, and the like."""
+    tile = as_tensor(target, function)
+    if function == "add" and isinstance(value, Tensor):
+        if isinstance(value, Masked) and tile.mask is None:
+            if value.selection is None:
+                return
+            if not value.selection.terms:
+                part = cut(tile.place, value.shape, value.selection.box)
+                tile, value = Tensor(part, tile.contents), value.part
+        if _accumulated(tile, value):
+            return
+    combined = Operand.FUNCTIONS[function](tile, value, dtype=tile.dtype, mask=_mask_of(value))
+    assign(tile, combined, is_temporary=True)
+
+
+def _mask_of(value: object) -> Mask | None:
+    """What a result defines, as a mask on its whole shape."""
+    if not isinstance(value, Masked):
+        return None
+    if value.selection is None:
+        return Mask.of(False)
+    box, shape, terms = value.selection.box, value.shape, []
+    for axis, span in enumerate(box):
+        steps = tuple(int(other == axis) for other in range(len(shape)))
+        terms.append((Ramp(-span.start, shape, steps), Comparison.GE))
+        terms.append((Ramp(-span.stop, shape, steps), Comparison.LT))
+    for ramp, comparison in value.selection.terms:
+        moved = sum(step * span.start for step, span in zip(ramp.steps, box, strict=True))
+        terms.append((Ramp(ramp.start - moved, shape, ramp.steps), comparison))
+    return Mask(terms)
+
+
+def _accumulated(target: Tensor, value: Tensor) -> bool:
+    if (
+        value.origin is None
+        or value.origin[1] is not ops.MatmulOp
+        or target.buffer is not Space.PSUM
+    ):
+        return False
+    adds = Folded([1]) if target.contents.is_summed_onto else None
+    if not _redirected(value, target.place, False, accumulate=adds):
+        return False
+    _drop_zeroing(target, target.place)
+    target.contents.is_set = True
+    return True
+
+
+def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
+    """A target that the kernel never set starts from the first iteration's value."""
+    value, was_set = reduction.value, target.contents.is_set
+    if reduction.is_first and not was_set:
+        assign(target, value)
+    else:
+        combined = reduction.function(target, value, dtype=target.dtype, mask=_mask_of(value))
+        assign(target, combined, is_temporary=True)
+    target.contents.is_set = was_set
+
+
+Operand.FUNCTIONS.update(assign=assign, update=update)

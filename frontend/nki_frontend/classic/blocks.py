@@ -1,0 +1,182 @@
+"""New tensors. The dimensions before `par_dim` count blocks, each of which is a tile of its own.
+
+A block is allocated when it is first used, so one that an iteration has to itself belongs to it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+)
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import (
+    Space,
+)
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.calls import allocate
+from nki_dialect.tracer.index_tiles import (
+    IndexTile,
+    OverhangingView,
+    Ramp,
+)
+from nki_dialect.tracer.keys import one_key_per_dimension
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+    Wrapper,
+)
+from nki_frontend.api.functions import (
+    transfers,
+)
+from nki_frontend.api.functions.operands import is_number
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.allocation import Blocks, DirectAllocation
+from nki_frontend.classic.indexing import indexed
+from nki_frontend.classic.tensor import Contents, Operand, Tensor
+
+
+class par_dim(int):
+    """Marks the partition dimension in a shape."""
+
+    __slots__ = ()
+
+
+@dataclass(slots=True)
+class _Declaration:
+    blocks: Blocks
+    shape: tuple[int, ...]
+    dtype: DType
+    buffer: Space | DirectAllocation
+    name: str
+    fill: float | None
+    tiles: dict[Blocks, Tensor] = field(default_factory=dict)
+
+    @property
+    def space(self) -> Space:
+        return self.buffer.space if isinstance(self.buffer, DirectAllocation) else self.buffer
+
+    def new_tile(self, index: Blocks) -> Tensor:
+        recorder, address = active(), None
+        if isinstance(self.buffer, DirectAllocation) and not recorder.ignores_addresses:
+            row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+            address = self.buffer.address(index, self.shape[0], row_bytes, recorder.target)
+        view = allocate(self.shape, self.dtype, self.space, self.name, address)
+        view.storage.is_lazy = bool(self.blocks)
+        contents = Contents(is_set=self.fill is not None, is_summed_onto=bool(self.fill))
+        if self.fill is not None:
+            transfers.assign(view, self.fill, "full")
+            if self.fill == 0 and self.space is Space.PSUM and recorder.latest:
+                contents.zeroing = recorder.nesting.scope, recorder.latest[0]
+        return Tensor(view, contents)
+
+
+class BlockTensor(Operand):
+    """A tensor with block dimensions, of which `index` has chosen the first."""
+
+    __slots__ = ("_declared", "_index")
+
+    def __init__(self, declared: _Declaration, index: Blocks = ()) -> None:
+        self._declared, self._index = declared, index
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._declared.blocks[len(self._index) :] + self._declared.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._declared.dtype
+
+    @property
+    def buffer(self) -> Space:
+        return self._declared.space
+
+    def marked_shape(self) -> tuple[int, ...]:
+        rows, *free = self._declared.shape
+        return *self._declared.blocks[len(self._index) :], par_dim(rows), *free
+
+    def __repr__(self) -> str:
+        return f"tensor({self.shape} {self.dtype} in {self.buffer}, with block dimensions)"
+
+    def unwrapped(self) -> NkiTensor:
+        left = self._declared.blocks[len(self._index) :]
+        if math.prod(left) > 1:
+            raise error_here(f"an operand's first dimension must be its partitions, found {self!r}")
+        return self[(0,) * len(left)].unwrapped()
+
+    def __getitem__(self, key: object) -> Tensor | BlockTensor:
+        keys, declared = key if type(key) is tuple else (key,), self._declared
+        if ... in (item for item in keys if not isinstance(item, Wrapper | IndexTile)):
+            keys = one_key_per_dimension(keys, self.shape)
+        count = len(declared.blocks) - len(self._index)
+        try:
+            index = self._index + tuple(map(operator.index, keys[:count]))
+        except TypeError:
+            return self._sliced(keys)
+        if len(index) < len(declared.blocks):
+            return BlockTensor(declared, index)
+        tile = declared.tiles.get(index)
+        if tile is None:
+            if not all(0 <= n < size for n, size in zip(index, declared.blocks, strict=True)):
+                return self._outside(index, keys[count:])
+            tile = declared.tiles[index] = declared.new_tile(index)
+        return Tensor(indexed(tile.place, keys[count:] or (...,)), tile.contents)
+
+    def _sliced(self, keys: tuple[object, ...]) -> BlockTensor:
+        """Whole dimensions at the end of a subscript change nothing."""
+        chosen: tuple[Any, ...] = tuple(itertools.takewhile(lambda k: isinstance(k, int), keys))
+        if not all(isinstance(key, slice) and key == slice(None) for key in keys[len(chosen) :]):
+            message = f"a block dimension takes an integer index, found {keys[len(chosen)]!r}"
+            raise error_here(message, kind=KernelTypeError)
+        return BlockTensor(self._declared, self._index + tuple(map(operator.index, chosen)))
+
+    def _outside(self, index: Blocks, keys: tuple[object, ...]) -> Tensor:
+        """It serves only under a mask that is false."""
+        declared = self._declared
+        view = indexed(new_tile(declared.shape, declared.dtype, declared.space), keys or (...,))
+        ramps = [Ramp(n, view.shape, (0,) * view.ndim) for n in index]
+        return Tensor(OverhangingView.of(view, ramps, declared.blocks))
+
+    def __setitem__(self, key: object, value: object) -> None:
+        part = self[key]
+        if isinstance(part, Tensor):
+            self.FUNCTIONS["assign"](part, value)
+        elif is_number(value):
+            for block in range(len(part)):
+                part[block] = value
+        elif isinstance(value, Tensor | BlockTensor) and value.shape == part.shape:
+            for block in range(len(part)):
+                part[block] = value[block]
+        else:
+            raise error_here(f"{value!r} cannot be assigned to {part!r}: index its blocks")
+
+
+def declare(
+    shape: Sequence[int], dtype: object, buffer: object, name: str, fill: float | None
+) -> Tensor | BlockTensor:
+    sizes = tuple(shape) if isinstance(shape, Iterable) else (shape,)
+    marked = [axis for axis, size in enumerate(sizes) if type(size) is par_dim]
+    if len(marked) > 1:
+        raise error_here(f"a shape has one par_dim, found {len(marked)} in {sizes}")
+    if not isinstance(buffer, DirectAllocation):
+        buffer = Space.SBUF if buffer is None else arguments.buffer(buffer)
+    declared = _Declaration((), arguments.shape(sizes), arguments.dtype(dtype), buffer, name, fill)
+    if declared.space.on_chip:
+        first, sizes = sum(marked), declared.shape
+        declared.blocks, declared.shape = (
+            sizes[:first],
+            (*sizes[first:], 1)[: max(2, len(sizes) - first)],
+        )
+    if isinstance(buffer, DirectAllocation):
+        buffer.check_blocks(declared.blocks)
+    if not declared.blocks:
+        return declared.new_tile(())
+    declared.name = name or active().arrive().variable or ""
+    return BlockTensor(declared)

@@ -1,0 +1,335 @@
+"""The classic functions of tiles: the current ones, with masks and the classic dtypes."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from nki_dialect import dtypes, operators
+from nki_dialect.dtypes import DType, float32
+from nki_dialect.operators import Operator, unaliased
+from nki_dialect.tracer.index_tiles import (
+    Mask,
+    Ramp,
+)
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api import language
+from nki_frontend.api.functions import (
+    broadcasting,
+    reductions,
+    selection,
+)
+from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic import instructions, products
+from nki_frontend.classic.assignment import LoopReduction, assign
+from nki_frontend.classic.instructions import IDENTITIES, tensor_copy
+from nki_frontend.classic.masks import Extent, compute, select
+from nki_frontend.classic.promotion import promoted
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor
+
+Function: TypeAlias = Callable[..., Tensor]
+Axes: TypeAlias = int | Sequence[int] | None
+
+
+def _named(name: str, function: Function) -> Function:
+    """It serves as an instruction's `op` too, as its current twin does."""
+    twin = getattr(language, name)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = twin.__doc__
+    if isinstance(op := unaliased(twin), Operator):
+        op.alias(function)
+    Operand.FUNCTIONS[name] = function
+    return function
+
+
+def _unary(function: str, default: DType | None = None) -> Function:
+    twin = getattr(language, function)
+
+    def apply(x: object, *, dtype: object = default, mask: object = None) -> Tensor:
+        return compute(lambda view: twin(view, dtype), as_tensor(x, function), mask=mask)
+
+    return _named(function, apply)
+
+
+def _binary(function: str, default: DType | None = None) -> Function:
+    twin, op = getattr(language, function), unaliased(getattr(language, function))
+
+    def apply(x: object, y: object, dtype: object = None, mask: object = None) -> Tensor:
+        def run(left: Any, right: Any) -> NkiTensor:
+            natural = default or promoted(left, right)
+            if op in operators.BITWISE:
+                natural = (left if isinstance(left, NkiTensor) else right).dtype
+            elif op is Operator.divide and natural.is_integer:
+                natural = float32
+            if isinstance(left, NkiTensor) and isinstance(right, NkiTensor):
+                rows = broadcasting.common_shape(function, left, right)[0]
+                left, right = (
+                    broadcasting.across_partitions(left, rows),
+                    broadcasting.across_partitions(right, rows),
+                )
+            made: NkiTensor = twin(left, right, dtype_or(dtype, natural))
+            return made
+
+        return compute(run, x, y, mask=mask)
+
+    return _named(function, apply)
+
+
+def _reduction(function: str, identity: float | None) -> Function:
+    twin = getattr(language, function)
+
+    def apply(
+        x: object, axis: Axes, *, dtype: object = None, mask: object = None, keepdims: bool = False
+    ) -> Tensor:
+        tile = as_tensor(x, function)
+        extent = Extent.COLUMNS if axis in (0, (0,), [0]) else Extent.ROWS
+        return compute(
+            lambda view: twin(view, axis, dtype, keepdims),
+            tile,
+            mask=mask,
+            extent=extent,
+            identity=identity,
+        )
+
+    return _named(function, apply)
+
+
+abs = _unary("abs")
+arctan = _unary("arctan")
+ceil = _unary("ceil")
+cos = _unary("cos")
+erf = _unary("erf")
+erf_dx = _unary("erf_dx")
+exp = _unary("exp")
+floor = _unary("floor")
+gelu = _unary("gelu")
+gelu_apprx_sigmoid = _unary("gelu_apprx_sigmoid")
+gelu_apprx_tanh = _unary("gelu_apprx_tanh")
+gelu_dx = _unary("gelu_dx")
+invert = _unary("invert")
+log = _unary("log")
+mish = _unary("mish")
+negative = _unary("negative")
+reciprocal = _unary("reciprocal")
+relu = _unary("relu")
+rsqrt = _unary("rsqrt")
+sigmoid = _unary("sigmoid")
+sign = _unary("sign")
+silu = _unary("silu")
+silu_dx = _unary("silu_dx")
+sin = _unary("sin")
+softplus = _unary("softplus")
+sqrt = _unary("sqrt")
+square = _unary("square")
+tan = _unary("tan")
+tanh = _unary("tanh")
+trunc = _unary("trunc")
+logical_not = _unary("logical_not", dtypes.uint8)
+
+add = _binary("add")
+subtract = _binary("subtract")
+multiply = _binary("multiply")
+maximum = _binary("maximum")
+minimum = _binary("minimum")
+power = _binary("power")
+mod = _binary("mod")
+fmod = _binary("fmod")
+bitwise_and = _binary("bitwise_and")
+bitwise_or = _binary("bitwise_or")
+bitwise_xor = _binary("bitwise_xor")
+left_shift = _binary("left_shift")
+right_shift = _binary("right_shift")
+divide = _binary("divide")
+equal = _binary("equal", dtypes.uint8)
+not_equal = _binary("not_equal", dtypes.uint8)
+less = _binary("less", dtypes.uint8)
+less_equal = _binary("less_equal", dtypes.uint8)
+greater = _binary("greater", dtypes.uint8)
+greater_equal = _binary("greater_equal", dtypes.uint8)
+logical_and = _binary("logical_and", dtypes.uint8)
+logical_or = _binary("logical_or", dtypes.uint8)
+logical_xor = _binary("logical_xor", dtypes.uint8)
+
+sum = _reduction("sum", 0.0)
+prod = _reduction("prod", IDENTITIES[Operator.multiply])
+max = _reduction("max", IDENTITIES[Operator.maximum])
+min = _reduction("min", IDENTITIES[Operator.minimum])
+mean = _reduction("mean", None)
+var = _reduction("var", None)
+
+
+def copy(
+    src: object, *, mask: object = None, dtype: object = None, name: str | None = None
+) -> Tensor:
+    """A copy of a tile."""
+    return tensor_copy(as_tensor(src, "copy"), mask=mask, dtype=dtype, name=name)
+
+
+def all(x: object, axis: Axes, *, dtype: object = dtypes.uint8, mask: object = None) -> Tensor:
+    """1 where no element over `axis` is zero."""
+    return compute(
+        lambda view: reductions.all(view, axis, dtype),
+        x,
+        mask=mask,
+        extent=Extent.ROWS,
+        identity=1.0,
+    )
+
+
+def softmax(
+    x: object,
+    axis: Axes,
+    *,
+    dtype: object = None,
+    compute_dtype: object = None,
+    mask: object = None,
+) -> Tensor:
+    """`exp(x)`, scaled so that it sums to 1 over `axis`."""
+
+    def run(view: NkiTensor) -> NkiTensor:
+        working = converted(view, dtype_or(compute_dtype, view.dtype))
+        return reductions.softmax(working, axis, dtype_or(dtype, view.dtype))
+
+    return compute(run, x, mask=mask)
+
+
+def rms_norm(
+    x: object,
+    w: object,
+    axis: Axes,
+    n: int,
+    epsilon: float = 1e-06,
+    *,
+    dtype: object = None,
+    compute_dtype: object = None,
+    mask: object = None,
+) -> Tensor:
+    """`x / sqrt(sum(x * x) / n + epsilon) * w`."""
+
+    def run(view: NkiTensor, weights: NkiTensor) -> NkiTensor:
+        return reductions.rms_norm(view, weights, axis, n, epsilon, dtype, compute_dtype)
+
+    return compute(run, x, w, mask=mask)
+
+
+def where(
+    condition: object, x: object, y: object, *, dtype: object = None, mask: object = None
+) -> Tensor:
+    """`x` where `condition` is not zero, and `y` elsewhere."""
+
+    def run(truths: NkiTensor, left: Any, right: Any) -> NkiTensor:
+        return selection.where(truths, left, right, dtype_or(dtype, promoted(left, right)))
+
+    return compute(run, as_tensor(condition, "where"), x, y, mask=mask)
+
+
+def dropout(x: object, rate: object, *, dtype: object = None, mask: object = None) -> Tensor:
+    """`x` with each element made zero with the probability `rate`."""
+    return instructions.dropout(x, rate, dtype=dtype, mask=mask)
+
+
+def gather_flattened(
+    data: object, indices: object, *, mask: object = None, dtype: object = None
+) -> Tensor:
+    """In each partition, the elements of `data` at `indices`."""
+    table, places = as_tensor(data, "gather_flattened"), as_tensor(indices, "gather_flattened")
+    chosen = None if mask is None else select(Mask.of(mask), places.shape)
+    rows = chosen.box[0] if chosen else range(len(table))
+    part = table.unwrapped()[rows.start : rows.stop]
+    return compute(
+        lambda view: selection.gather_flattened(part, view, dtype=dtype), places, mask=mask
+    )
+
+
+def transpose(x: object, *, dtype: object = None, mask: object = None) -> Tensor:
+    """A tile with its partitions and its free dimension swapped."""
+    return products.transpose(x, mask, dtype)
+
+
+def matmul(x: object, y: object, *, transpose_x: bool = False, mask: object = None) -> Tensor:
+    """`x @ y`, or `x.T @ y`, in PSUM."""
+    if not transpose_x:
+        tile = as_tensor(x, "matmul")
+        x = transpose(Tensor(tile.unwrapped()))
+        if tile.mask is not None:
+            flipped = [
+                (Ramp(r.start, r.shape[::-1], r.steps[::-1]), how) for r, how in tile.mask.terms
+            ]
+            x = x[Mask(flipped, tile.mask.truths)]
+    return instructions.nc_matmul(x, y, mask=mask)
+
+
+def broadcast_to(src: object, shape: Sequence[int]) -> Tensor:
+    """A tile of `shape` that repeats `src` where that has size 1."""
+    return compute(lambda view: broadcasting.broadcast_to(view, shape), src)
+
+
+def expand_dims(data: object, axis: int | Sequence[int]) -> Tensor:
+    """A view with further dimensions of size 1."""
+    return as_tensor(data, "expand_dims").expand_dims(axis)
+
+
+def loop_reduce(
+    x: object,
+    op: object,
+    loop_indices: int | Sequence[int],
+    *,
+    dtype: object = None,
+    mask: object = None,
+    name: str | None = None,
+) -> LoopReduction | Tensor:
+    """Assigned to a tile, it combines `x` with what that holds."""
+    function = Operand.FUNCTIONS.get(getattr(unaliased(op), "name", ""))
+    if function is None or unaliased(op) not in operators.BINARY:
+        raise error_here(f"loop_reduce: `op` must be a binary operator, found {op!r}")
+    value, site = as_tensor(x, "loop_reduce"), active().arrive()
+    if mask is not None or dtype_or(dtype, value.dtype).itemsize < value.itemsize:
+        value = copy(value, mask=mask, dtype=dtype, name=name)
+    indices = loop_indices if isinstance(loop_indices, Sequence) else [loop_indices]
+    reduction = LoopReduction(value, function, is_first=not builtins.any(indices))
+    if site.variable is None:
+        return reduction
+    # `total = nl.loop_reduce(...)` means the tile that the variable holds.
+    total = sys._getframe(1).f_locals.get(site.variable)
+    if not isinstance(total, Tensor):
+        total = Tensor(new_tile(value.shape, dtype_or(dtype, value.dtype)))
+    assign(total, reduction)
+    return total
+
+
+def all_reduce(
+    x: object,
+    op: Any,
+    program_axes: int | Sequence[int],
+    *,
+    dtype: object = None,
+    mask: object = None,
+) -> Tensor:
+    """The reduction of a tile over the programs along some axes. The grid may have two programs."""
+    recorder, count = active(), language.num_programs(program_axes)
+    if count == 1:
+        return copy(x, mask=mask, dtype=dtype)
+    if math.prod(recorder.grid) > recorder.target.cores:
+        raise error_here(
+            f"all_reduce over a grid of {recorder.grid} is not supported on {recorder.target.name}"
+        )
+
+    def run(view: NkiTensor) -> NkiTensor:
+        mine, other = in_sbuf(view, dtype_or(dtype, view.dtype)), 1 - builtins.sum(recorder.program)
+        current.sendrecv_compute(mine, total := new_tile(mine.shape, mine.dtype), other, other, op)
+        return total
+
+    return compute(run, x, mask=mask)
+
+
+Operator.copy.alias(copy)
+Operand.FUNCTIONS.update(copy=copy, matmul=matmul)

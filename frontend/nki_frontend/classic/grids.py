@@ -1,0 +1,27 @@
+"""Launch grids whose dimensions say how programs are spread over cores."""
+
+from __future__ import annotations
+
+import math
+from typing import Self
+
+from nki_dialect.tracer import arguments
+
+
+class spmd_dim(int):
+    """A dimension of a launch grid, as a product of factors.
+
+    Which core runs a program changes nothing that it computes, so only the product is kept.
+    """
+
+    __slots__ = ()
+
+    def __new__(cls, *factors: int) -> Self:
+        sizes = [arguments.integer(factor, "a factor of a grid's dimension") for factor in factors]
+        return super().__new__(cls, math.prod(sizes))
+
+
+class nc(spmd_dim):
+    """A factor that counts cores."""
+
+    __slots__ = ()

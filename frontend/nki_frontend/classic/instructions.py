@@ -1,0 +1,560 @@
+"""The classic instructions that compute. Each makes its operands legal, and returns a tile."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nki_dialect import operators
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+)
+from nki_dialect.dtypes import DType, float32
+from nki_dialect.enums import (
+    Engine,
+    MatmulMode,
+    ReduceCommand,
+    Space,
+)
+from nki_dialect.operators import Operator, unaliased
+from nki_dialect.ops.running_reductions import FLOAT32_MIN
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.index_tiles import (
+    IndexTile,
+    Mask,
+    Ramp,
+    whole_box,
+)
+from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    broadcasting,
+    elementwise,
+    formulas,
+)
+from nki_frontend.api.functions.operands import (
+    as_tile,
+    converted,
+    dtype_or,
+    in_sbuf,
+    is_number,
+)
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic import products
+from nki_frontend.classic.masks import Extent, Masked, aligned, compute, select
+from nki_frontend.classic.promotion import promoted
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
+
+IDENTITIES = {Operator.multiply: 1.0, Operator.maximum: -math.inf, Operator.minimum: math.inf}
+
+
+def _column(operand: Any, rows: int, dtype: DType | None = float32) -> Any:
+    """An operand with one number for each partition, as an instruction takes it."""
+    if not isinstance(operand, NkiTensor):
+        return operand
+    return converted(broadcasting.across_partitions(operand, rows), dtype or operand.dtype)
+
+
+def _pair(first: NkiTensor, second: NkiTensor) -> tuple[NkiTensor, NkiTensor]:
+    """Two tiles that one instruction can read together."""
+    if first.buffer is second.buffer is Space.PSUM:
+        second = in_sbuf(second)
+    shape = broadcasting.common_shape("an instruction", first, second)
+    return broadcasting.stretched(first, shape), broadcasting.stretched(second, shape)
+
+
+def like(data: NkiTensor, dtype: object, *others: object) -> NkiTensor:
+    """A tile for the result. Numbers widen it only from integers to floats."""
+    if not isinstance(data, NkiTensor):
+        raise error_here(f"expected a tile, found {data!r}", kind=KernelTypeError)
+    if dtype is None:
+        counted = [
+            x
+            for x in others
+            if isinstance(x, NkiTensor) or (data.dtype.is_integer and isinstance(x, float))
+        ]
+        dtype = promoted(data, *counted)
+    return new_tile(data.shape, dtype)
+
+
+def written(tensor: object) -> Tensor | None:
+    """An argument that the instruction writes."""
+    if tensor is None:
+        return None
+    found = as_tensor(tensor, "a result")
+    found.contents.is_set = found.contents.is_summed_onto = True
+    return found
+
+
+def nc_matmul(
+    stationary: object,
+    moving: object,
+    *,
+    is_stationary_onezero: bool = False,
+    is_moving_onezero: bool = False,
+    is_transpose: bool = False,
+    tile_position: Sequence[int] = (),
+    tile_size: Sequence[int] = (),
+    mask: object = None,
+    perf_mode: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`stationary.T @ moving`, in PSUM. `psum += nc_matmul(...)` accumulates."""
+    modes: dict[object, MatmulMode] = {
+        None: MatmulMode.none,
+        "": MatmulMode.none,
+        "double_row_gen3": MatmulMode.double_row,
+        "double_row": MatmulMode.double_row,
+    }
+    return products.matmul(
+        stationary,
+        moving,
+        mask,
+        is_stationary_onezero=is_stationary_onezero,
+        is_moving_onezero=is_moving_onezero,
+        is_transpose=is_transpose,
+        tile_position=tile_position,
+        tile_size=tile_size,
+        perf_mode=modes.get(perf_mode, perf_mode),
+        name=name,
+    )
+
+
+def nc_transpose(
+    data: object, *, mask: object = None, dtype: object = None, engine: Engine = Engine.unknown
+) -> Tensor:
+    """The partition axis swapped with the free axes."""
+    return products.transpose(data, mask, dtype, engine)
+
+
+def activation(
+    op: object,
+    data: object,
+    *,
+    bias: object = None,
+    scale: object = 1.0,
+    reduce_op: object = None,
+    reduce_res: object = None,
+    reduce_cmd: ReduceCommand = ReduceCommand.idle,
+    buffer: Space = Space.SBUF,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`op(data * scale + bias)`."""
+
+    def run(data: NkiTensor, bias: Any, scale: Any, total: NkiTensor | None) -> NkiTensor:
+        rows = len(data)
+        if is_number(bias) and not active().target.has_immediate_bias:
+            bias = as_tile(bias, rows)
+        dst = new_tile(data.shape, dtype_or(dtype, data.dtype), buffer)
+        function, reduction = _operator(op), _operator(reduce_op)
+        current.activation(
+            dst,
+            function,
+            data,
+            _column(bias, rows, None),
+            _column(scale, rows),
+            reduction,
+            total,
+            reduce_cmd,
+            name,
+        )
+        return dst
+
+    return compute(run, data, bias, scale, written(reduce_res), mask=mask)
+
+
+def activation_reduce(
+    op: object,
+    data: object,
+    *,
+    reduce_op: object,
+    reduce_res: object,
+    bias: object = None,
+    scale: object = 1.0,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`activation`, with the sum of each partition in `reduce_res`."""
+    return activation(
+        op,
+        data,
+        bias=bias,
+        scale=scale,
+        reduce_op=reduce_op,
+        reduce_res=reduce_res,
+        reduce_cmd=ReduceCommand.reset_reduce,
+        mask=mask,
+        dtype=dtype,
+        name=name,
+    )
+
+
+def _operator(op: object) -> Any:
+    """What `np.add` or a classic `nl.add` stands for. The instruction checks it."""
+    return unaliased(op)
+
+
+def tensor_copy(
+    src: object,
+    *,
+    engine: Engine = Engine.unknown,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """A copy of a tile."""
+
+    def run(src: NkiTensor) -> NkiTensor:
+        dst = like(src, dtype)
+        if engine is Engine.scalar and not active().target.has_scalar_engine_copy:
+            current.activation(dst, Operator.copy, src, name=name)
+        else:
+            current.tensor_copy(dst, src, engine, name)
+        return dst
+
+    return compute(run, src, mask=mask)
+
+
+def tensor_tensor(
+    data1: object,
+    data2: object,
+    op: object,
+    *,
+    engine: Engine = Engine.unknown,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`data1 <op> data2`. The tiles broadcast."""
+
+    def run(left: NkiTensor, right: NkiTensor) -> NkiTensor:
+        function = _operator(op)
+        if function is Operator.divide:
+            return formulas.quotient(left, right, dtype_or(dtype, promoted(left, right)))
+        left, right = _pair(
+            *(map(in_sbuf, (left, right)) if function is Operator.power else (left, right))
+        )
+        current.tensor_tensor(dst := like(left, dtype, right), left, right, function, engine, name)
+        return dst
+
+    return compute(
+        run, as_tensor(data1, "tensor_tensor"), as_tensor(data2, "tensor_tensor"), mask=mask
+    )
+
+
+def _stage(op: object, operand: Any, data: NkiTensor, reverse: bool) -> tuple[Any, Any]:
+    """An operator and its operand. A division becomes a product."""
+    function = _operator(op)
+    if function is Operator.divide and not reverse:
+        is_tile = isinstance(operand, NkiTensor)
+        function = Operator.multiply
+        operand = elementwise.transform(Operator.reciprocal, operand) if is_tile else 1 / operand
+    return function, _column(operand, len(data), None if function in operators.BITWISE else float32)
+
+
+def tensor_scalar(
+    data: object,
+    op0: object,
+    operand0: object,
+    reverse0: bool = False,
+    op1: object = None,
+    operand1: object = None,
+    reverse1: bool = False,
+    *,
+    engine: Engine = Engine.unknown,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`(data <op0> operand0) <op1> operand1`."""
+
+    def run(data: NkiTensor, first: Any, second: Any) -> NkiTensor:
+        stages = (
+            *_stage(op0, first, data, reverse0),
+            reverse0,
+            *_stage(op1, second, data, reverse1),
+            reverse1,
+        )
+        current.tensor_scalar(dst := like(data, dtype, first, second), data, *stages, engine, name)
+        return dst
+
+    return compute(run, as_tensor(data, "tensor_scalar"), operand0, operand1, mask=mask)
+
+
+def tensor_scalar_reduce(
+    *,
+    data: object,
+    op0: object,
+    operand0: object,
+    reduce_op: object,
+    reduce_res: object,
+    reverse0: bool = False,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`data <op0> operand0`, with the reduction of each partition in `reduce_res`."""
+
+    def run(data: NkiTensor, operand: Any, total: NkiTensor) -> NkiTensor:
+        stage, dst = _stage(op0, operand, data, reverse0), like(data, dtype, operand)
+        current.tensor_scalar_reduce(
+            dst, data, *stage, _operator(reduce_op), total, reverse0, name=name
+        )
+        return dst
+
+    return compute(run, data, operand0, written(reduce_res), mask=mask)
+
+
+def scalar_tensor_tensor(
+    *,
+    data: object,
+    op0: object,
+    operand0: object,
+    op1: object,
+    operand1: object,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`(data <op0> operand0) <op1> operand1`, where `operand1` is a whole tile."""
+
+    def run(data: NkiTensor, operand: Any, other: NkiTensor) -> NkiTensor:
+        data, other = _pair(data, other)
+        stage, dst = _stage(op0, operand, data, reverse0), like(data, dtype, operand, other)
+        current.scalar_tensor_tensor(
+            dst, data, *stage, _operator(op1), other, reverse0, reverse1, name
+        )
+        return dst
+
+    return compute(run, data, operand0, operand1, mask=mask)
+
+
+def tensor_tensor_scan(
+    data0: object,
+    data1: object,
+    initial: object,
+    op0: object,
+    op1: object,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`result[i] = (data0[i] <op0> result[i - 1]) <op1> data1[i]`."""
+
+    def run(left: NkiTensor, right: NkiTensor, start: Any) -> NkiTensor:
+        left, right = _pair(left, right)
+        dst, functions = like(left, dtype, right), (_operator(op0), _operator(op1))
+        current.tensor_tensor_scan(
+            dst, left, right, _column(start, len(left), None), *functions, reverse0, reverse1, name
+        )
+        return dst
+
+    return compute(run, data0, data1, initial, mask=mask)
+
+
+def tensor_reduce(
+    op: object,
+    data: object,
+    axis: int | Sequence[int],
+    *,
+    negate: bool = False,
+    keepdims: bool = False,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """Reduce the last free axes."""
+    function = _operator(op)
+
+    def run(data: NkiTensor) -> NkiTensor:
+        count = len(axis) if isinstance(axis, Sequence) else 1
+        kept = data.shape[: max(1, data.ndim - count)]
+        shape = (*kept, *[1] * (count if keepdims else len(kept) == 1))
+        dst = new_tile(shape, dtype_or(dtype, data.dtype))
+        current.tensor_reduce(dst, function, data, axis, negate, keepdims, name)
+        return dst
+
+    return compute(
+        run,
+        as_tensor(data, "tensor_reduce"),
+        mask=mask,
+        extent=Extent.ROWS,
+        identity=IDENTITIES.get(function, 0.0),
+    )
+
+
+def tensor_partition_reduce(
+    op: object, data: object, *, mask: object = None, dtype: object = None, name: str | None = None
+) -> Tensor:
+    """Reduce all partitions into one."""
+    function = _operator(op)
+
+    def run(data: NkiTensor) -> NkiTensor:
+        dst = new_tile((1, *data.shape[1:]), dtype_or(dtype, data.dtype))
+        current.tensor_partition_reduce(dst, function, in_sbuf(data), name)
+        return dst
+
+    return compute(
+        run, data, mask=mask, extent=Extent.COLUMNS, identity=IDENTITIES.get(function, 0.0)
+    )
+
+
+def reciprocal(
+    data: object, *, mask: object = None, dtype: object = None, name: str | None = None
+) -> Tensor:
+    """`1 / data`."""
+
+    def run(data: NkiTensor) -> NkiTensor:
+        current.reciprocal(dst := like(data, dtype), data, name)
+        return dst
+
+    return compute(run, data, mask=mask)
+
+
+def dropout(
+    data: object,
+    prob: object,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`data`, with each element made zero with the probability `prob`."""
+
+    def run(data: NkiTensor, prob: Any) -> NkiTensor:
+        current.dropout(dst := like(data, None), data, _column(prob, len(data)), name)
+        return converted(dst, dtype_or(dtype, data.dtype))
+
+    return compute(run, data, prob, mask=mask)
+
+
+def _defined(tile: NkiTensor, mask: object) -> Tensor:
+    """A new tile that no operand shapes, of which `mask` selects the part to assign."""
+    made = result(tile)
+    if mask is None:
+        return made
+    selection = select(Mask.of(mask), tile.shape)
+    masked = Masked(
+        Tensor(part_of(tile, selection.box) if selection else tile), tile.shape, selection
+    )
+    masked.lies_in(tile)
+    return masked
+
+
+def memset(
+    shape: Sequence[int],
+    value: float,
+    dtype: object,
+    *,
+    mask: object = None,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+) -> Tensor:
+    """A new tile with one value."""
+    current.memset(tile := new_tile(shape, dtype), value, engine, name)
+    return _defined(tile, mask)
+
+
+def iota(
+    expr: IndexTile | int, dtype: object, *, mask: object = None, name: str | None = None
+) -> Tensor:
+    """A new tile with the values of `nl.arange` or `nl.mgrid` indices."""
+    ramp = expr.ramp if isinstance(expr, IndexTile) else Ramp(arguments.integer(expr, "`expr`"))
+    shape = (*ramp.shape, 1, 1)[: max(2, len(ramp.shape))]
+    steps = (*ramp.steps, 0, 0)[: len(shape)]
+    current.iota(
+        tile := new_tile(shape, dtype), IndexTile(Ramp(ramp.start, shape, steps)), name=name
+    )
+    return _defined(tile, mask)
+
+
+def affine_select(
+    pred: object,
+    on_true_tile: object,
+    on_false_value: float,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`on_true_tile` where one comparison of indices holds, and else `on_false_value`."""
+    tile, given = as_tensor(on_true_tile, "affine_select"), Mask.of(pred)
+    selection = None if mask is None else select(Mask.of(mask), tile.shape)
+    box = selection.box if selection else whole_box(tile.shape)
+    terms = [(aligned(ramp, tile.shape).within(box), how) for ramp, how in given.terms]
+
+    def run(data: NkiTensor) -> NkiTensor:
+        kept, dst = in_sbuf(data), like(data, dtype)
+        current.affine_select(
+            dst,
+            on_true_tile=kept,
+            on_false_value=on_false_value,
+            name=name,
+            pred=Mask(terms, given.truths),
+        )
+        return dst
+
+    return compute(run, tile, mask=mask)
+
+
+def range_select(
+    *,
+    on_true_tile: object,
+    comp_op0: object,
+    comp_op1: object,
+    bound0: object,
+    bound1: object,
+    reduce_cmd: ReduceCommand = ReduceCommand.idle,
+    reduce_res: object = None,
+    reduce_op: object = np.amax,
+    range_start: int = 0,
+    on_false_value: float = FLOAT32_MIN,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """The elements whose position compares so with both bounds, and else the lowest float32."""
+    tile = as_tensor(on_true_tile, "range_select")
+    selection = None if mask is None else select(Mask.of(mask), tile.shape)
+    start = range_start + (selection.box[-1].start if selection else 0)
+
+    def run(data: NkiTensor, low: NkiTensor, high: NkiTensor, total: NkiTensor | None) -> NkiTensor:
+        tests = (
+            _operator(comp_op0),
+            _operator(comp_op1),
+            _column(low, len(data)),
+            _column(high, len(data)),
+        )
+        current.range_select(
+            dst := like(data, dtype),
+            data,
+            *tests,
+            reduce_cmd,
+            total,
+            _operator(reduce_op),
+            start,
+            on_false_value,
+            name,
+        )
+        return dst
+
+    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask)
+
+
+Operand.FUNCTIONS["iota"] = iota

@@ -1,0 +1,260 @@
+"""`mask=` on instructions.
+
+What the comparisons along single axes select is a box, to which the operands are cut, as on the
+chip. The other comparisons stay predicates, under which the result is later assigned.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from nki_dialect.diagnostics import (
+    Code,
+)
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import (
+    Comparison,
+    Space,
+)
+from nki_dialect.tracer.index_tiles import (
+    Box,
+    IndexTile,
+    Mask,
+    OverhangingView,
+    Ramp,
+    whole_box,
+)
+from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.scopes import forgotten
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    GatherView,
+    NkiTensor,
+    Wrapper,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    broadcasting,
+    transfers,
+)
+from nki_frontend.api.functions.operands import in_sbuf
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.tensor import Contents, Tensor, as_tensor, result
+
+Shape: TypeAlias = tuple[int, ...]
+Terms: TypeAlias = Sequence[tuple[Ramp, Comparison]]
+
+
+class Selection(NamedTuple):
+    box: Box
+    terms: Terms = ()
+    """What further predicates say of the box."""
+
+    def transposed(self) -> Selection:
+        terms = [(Ramp(r.start, r.shape[::-1], r.steps[::-1]), how) for r, how in self.terms]
+        return Selection(self.box[::-1], terms)
+
+
+def aligned(ramp: Ramp, shape: Shape) -> Ramp:
+    """The ramp over `shape`. Partitions stay first, and an axis without a step fits any size."""
+    axes = list(zip(ramp.shape, ramp.steps, strict=True))
+    while len(axes) > len(shape) and (
+        idle := [n for n, (size, step) in enumerate(axes) if size == 1 or not step]
+    ):
+        del axes[idle[-1]]
+    if 0 < len(axes) < len(shape):
+        axes[1:1] = [(1, 0)] * (len(shape) - len(axes))
+    sizes = tuple(size if step else 1 for size, step in axes)
+    return Ramp(ramp.start, sizes, tuple(step for _, step in axes)).broadcast(shape)
+
+
+def select(mask: Mask, shape: Shape) -> Selection | None:
+    """None if it selects nothing."""
+    if not all(mask.truths):
+        return None
+    box, left = list(whole_box(shape)), []
+    for given, comparison in mask.terms:
+        ramp = aligned(given, shape)
+        axes = [axis for axis, step in enumerate(ramp.steps) if step]
+        if len(axes) == 1 and comparison is not Comparison.NE:
+            span = box[axes[0]]
+            values = ramp.start + ramp.steps[axes[0]] * np.arange(span.start, span.stop)
+            kept = np.flatnonzero(comparison.function(values, 0))
+            if not kept.size:
+                return None
+            box[axes[0]] = span[kept[0] : kept[-1] + 1]
+        else:
+            left.append((ramp, comparison))
+    terms = []
+    for ramp, comparison in ((ramp.within(box), comparison) for ramp, comparison in left):
+        low, high = ramp.extremes()
+        outcomes = {comparison.holds(value) for value in (low, high, min(max(0, low), high))}
+        if True not in outcomes:
+            return None
+        if False in outcomes:
+            terms.append((ramp, comparison))
+    return Selection(box, terms)
+
+
+def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
+    """The part of an operand that pairs with `box` of `shape`."""
+    if view.shape != shape and view.size == math.prod(shape) and type(view) is NkiTensor:
+        view = view.reshape(shape)
+    if view.shape == shape:
+        spans = list(box)
+    else:
+        wanted = zip(
+            view.shape,
+            (box[0], *box[len(box) - view.ndim + 1 :]),
+            (shape[0], *shape[len(shape) - view.ndim + 1 :]),
+            strict=False,
+        )
+        spans = [span if size == whole else range(size) for size, span, whole in wanted]
+        spans += map(range, view.shape[len(spans) :])
+    if isinstance(view, GatherView):
+        rows = part_of(view.rows, [spans[0], *whole_box(view.rows.shape[1:])])
+        part = part_of(view, [range(len(spans[0])), *spans[1:]])
+        return GatherView.of(view, part.layout, part.start, rows, view.row_stride, view.row_count)
+    if isinstance(view, OverhangingView) and view.overhang(spans):
+        indices = [ramp.within(spans) for ramp in view.indices]
+        return OverhangingView.of(part_of(view, spans), indices, view.extents)
+    return part_of(view, spans)
+
+
+def in_bounds(view: NkiTensor) -> NkiTensor:
+    if isinstance(view, OverhangingView):
+        raise error_here(str(view.overhang(whole_box(view.shape))), Code.OUT_OF_BOUNDS)
+    return view
+
+
+def copy_selected(dst: NkiTensor, src: NkiTensor, terms: Terms) -> None:
+    if not terms:
+        transfers.assign(in_bounds(dst), in_bounds(src))
+    elif dst.buffer.on_chip and src.buffer.on_chip:
+        current.tensor_copy(dst, src, mask=Mask(terms))
+    else:
+        current.dma_copy(dst, in_sbuf(src) if src.buffer is Space.PSUM else src, mask=Mask(terms))
+
+
+class Masked(Tensor):
+    """A result of which only `selection` is defined. `part` holds the selection's box."""
+
+    __slots__ = ("_is_whole", "_shape", "part", "selection")
+
+    def __init__(self, part: Tensor, shape: Shape, selection: Selection | None) -> None:
+        super().__init__(part.place, Contents(is_set=True))
+        self.part, self._shape, self.selection = part, shape, selection
+        self._is_whole = part.shape == shape
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    def lies_in(self, whole: NkiTensor) -> None:
+        self._view, self._is_whole = whole, True
+
+    @property
+    def place(self) -> NkiTensor:
+        """The whole tile, which is made only if it is used and not just assigned."""
+        if not self._is_whole and self.selection is not None:
+            self._view, self._is_whole = new_tile(self._shape, self.dtype, self.buffer), True
+            current.tensor_copy(part_of(self._view, self.selection.box), self.part.place)
+        return self._view
+
+
+class Extent(Enum):
+    """How the result's shape follows from that of the operands."""
+
+    ELEMENTS = auto()
+    ROWS = auto()
+    """Each partition gives a row that depends on all its elements."""
+    TRANSPOSED = auto()
+    COLUMNS = auto()
+    """All partitions give one row."""
+
+
+def compute(
+    function: Callable[..., NkiTensor],
+    *operands: object,
+    mask: object = None,
+    extent: Extent = Extent.ELEMENTS,
+    identity: float | None = None,
+) -> Tensor:
+    """Call `function` on the operands' views. `identity` may stand for unselected elements."""
+    views: list[Any] = []
+    for operand in operands:
+        if isinstance(operand, Wrapper | IndexTile):
+            tensor = as_tensor(operand, "an operand")
+            if tensor.mask is not None:
+                mask = tensor.mask if mask is None else [mask, tensor.mask]
+            operand = tensor.unwrapped()
+        views.append(operand)
+    if mask is None or mask is True:
+        for view in views:
+            if type(view) is OverhangingView:
+                in_bounds(view)
+        return result(function(*views))
+    return _under_mask(function, views, Mask.of(mask), extent, identity)
+
+
+def _under_mask(
+    function: Callable[..., NkiTensor],
+    views: list[Any],
+    mask: Mask,
+    extent: Extent,
+    identity: float | None,
+) -> Tensor:
+    tiles = [view for view in views if isinstance(view, NkiTensor)]
+    shape = (
+        broadcasting.common_shape("mask", *tiles) if extent is Extent.ELEMENTS else tiles[0].shape
+    )
+    selection = select(mask, shape)
+    if selection is None:
+        return skipped(function, views)
+    is_mixing = extent in (Extent.ROWS, Extent.COLUMNS)
+    if is_mixing and selection.terms and identity is None:
+        raise error_here("the mask of this instruction must select a box of elements")
+
+    parts = [
+        cut(view, shape, selection.box) if isinstance(view, NkiTensor) else view for view in views
+    ]
+    for position, part in enumerate(parts):
+        is_filled = is_mixing and position == 0
+        if selection.terms and (is_filled or isinstance(part, OverhangingView)):
+            parts[position] = new_tile(part.shape, part.dtype)
+            if is_filled and identity is not None:
+                current.memset(parts[0], _representable(identity, part.dtype))
+            copy_selected(parts[position], part, selection.terms)
+        elif isinstance(part, NkiTensor):
+            in_bounds(part)
+    made = result(function(*parts))
+    if extent is Extent.TRANSPOSED:
+        shape, selection = shape[::-1], selection.transposed()
+    elif extent is Extent.ROWS:
+        shape, selection = (
+            (shape[0], *made.shape[1:]),
+            Selection([selection.box[0], *whole_box(made.shape[1:])]),
+        )
+    elif extent is Extent.COLUMNS:
+        shape, selection = (1, *shape[1:]), Selection([range(1), *selection.box[1:]])
+    return made if made.shape == shape and not selection.terms else Masked(made, shape, selection)
+
+
+def _representable(identity: float, dtype: DType) -> float:
+    if not dtype.is_integer or math.isfinite(identity):
+        return identity
+    limits = np.iinfo(dtype.name)
+    return limits.max if identity > 0 else limits.min
+
+
+def skipped(function: Callable[..., NkiTensor], views: Sequence[Any]) -> Masked:
+    """The undefined result of a call that does not run. The call is traced, and then forgotten."""
+    plain = [part_of(v, whole_box(v.shape)) if isinstance(v, OverhangingView) else v for v in views]
+    with forgotten():
+        kind = function(*plain)
+    return Masked(Tensor(new_tile(kind.shape, kind.dtype, kind.buffer)), kind.shape, None)

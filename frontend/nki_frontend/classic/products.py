@@ -1,0 +1,129 @@
+"""Classic matmuls and transposes, which take more than one instruction can."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from nki_dialect import dtypes
+from nki_dialect.dtypes import float32
+from nki_dialect.enums import (
+    Engine,
+    MatmulMode,
+    Space,
+)
+from nki_dialect.tracer.index_tiles import (
+    Mask,
+)
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    broadcasting,
+)
+from nki_frontend.api.functions.operands import copied, dtype_or, in_sbuf
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.masks import (
+    Extent,
+    Masked,
+    Selection,
+    compute,
+    cut,
+    in_bounds,
+    select,
+    skipped,
+)
+from nki_frontend.classic.tensor import Tensor, as_tensor, result
+
+_WIDE = (float32, dtypes.tfloat32)
+
+
+def _multiplied(stationary: NkiTensor, moving: NkiTensor, **options: Any) -> NkiTensor:
+    target, depth = active().target, 1 + (options["perf_mode"] is MatmulMode.double_row)
+    kinds = stationary.dtype, moving.dtype
+    is_mixed = (kinds[0] in _WIDE) != (kinds[1] in _WIDE)
+    common = float32 if is_mixed or any(kind.is_integer for kind in kinds) else None
+    stationary, moving = in_sbuf(stationary, common), in_sbuf(moving, common)
+    keeps_dtype = options["is_transpose"] and target.has_exact_transpose
+    free = moving.shape[1:] if depth == 1 else (moving.size // len(moving) // depth,)
+    shape = stationary.size // len(stationary) // depth, *free
+    product = new_tile(shape, stationary.dtype if keeps_dtype else float32, Space.PSUM)
+    current.nc_matmul(product, stationary, moving, accumulate=False, **options)
+    return product
+
+
+def _shares(mask: Mask, operands: Sequence[Tensor]) -> list[Mask]:
+    """Each operand's own mask, with those comparisons of `mask` that have its shape."""
+    shares: list[list[object]] = [[mask.truths, [] if x.mask is None else x.mask] for x in operands]
+    for term in mask.terms:
+        sizes = tuple(
+            size if step else 1 for size, step in zip(term[0].shape, term[0].steps, strict=True)
+        )
+        fits = [
+            n for n, x in enumerate(operands) if broadcasting.broadcasts_to(sizes or (1,), x.shape)
+        ]
+        if not fits or (len(fits) > 1 and math.prod(sizes[1:]) > 1):
+            raise error_here("nc_matmul: give this mask to the operand that it is for: `x[mask]`")
+        shares[fits[0]].append(Mask([term]))
+    return list(map(Mask.of, shares))
+
+
+def matmul(stationary: object, moving: object, mask: object, **options: Any) -> Tensor:
+    operands = as_tensor(stationary, "nc_matmul"), as_tensor(moving, "nc_matmul")
+    views = [operand.unwrapped() for operand in operands]
+    if (mask is None or mask is True) and operands[0].mask is operands[1].mask is None:
+        return result(_multiplied(*map(in_bounds, views), **options))
+    masks = _shares(Mask.of([] if mask is None else mask), operands)
+    left, right = (select(share, view.shape) for share, view in zip(masks, views, strict=True))
+    rows = range(0)
+    if left is not None and right is not None:
+        rows = range(
+            max(left.box[0].start, right.box[0].start), min(left.box[0].stop, right.box[0].stop)
+        )
+    if left is None or right is None or not rows:
+        return skipped(functools.partial(_multiplied, **options), views)
+    if left.terms or right.terms:
+        raise error_here("the mask of a matmul's operand must select a box of elements")
+    parts = [
+        in_bounds(cut(view, view.shape, [rows, *chosen.box[1:]]))
+        for view, chosen in zip(views, (left, right), strict=True)
+    ]
+    made = result(_multiplied(*parts, **options))
+    if all(part.shape[1:] == view.shape[1:] for part, view in zip(parts, views, strict=True)):
+        return made
+    if views[0].ndim != 2 or made.ndim != views[1].ndim:
+        raise error_here("a mask on a matmul's free axes needs operands of two dimensions")
+    return Masked(
+        made, (views[0].shape[1], *views[1].shape[1:]), Selection([left.box[1], *right.box[1:]])
+    )
+
+
+def _transposed(data: NkiTensor, dtype: object, engine: Engine) -> NkiTensor:
+    wanted, quadrant = dtype_or(dtype, data.dtype), active().target.quadrant
+    rows, columns = len(data), data.size // len(data)
+    if engine is not Engine.vector:
+        flipped = new_tile((columns, rows), wanted, Space.PSUM)
+        current.nc_transpose(flipped, in_sbuf(data, wanted), engine)
+        return flipped
+    flipped, matrix = (
+        new_tile((columns, rows), wanted),
+        copied(data, wanted).reshape((rows, columns)),
+    )
+    for top, left in itertools.product(range(0, rows, quadrant), range(0, columns, quadrant)):
+        down, across = (
+            slice(top, min(top + quadrant, rows)),
+            slice(left, min(left + quadrant, columns)),
+        )
+        current.nc_transpose(flipped[across, down], matrix[down, across], engine)
+    return flipped
+
+
+def transpose(data: object, mask: object, dtype: object, engine: Engine = Engine.unknown) -> Tensor:
+    flip = functools.partial(_transposed, dtype=dtype, engine=engine)
+    return compute(flip, as_tensor(data, "nc_transpose"), mask=mask, extent=Extent.TRANSPOSED)

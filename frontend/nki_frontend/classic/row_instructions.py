@@ -1,0 +1,271 @@
+"""The classic instructions that search, gather or reorder, or that write a `dst` in place."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nki_dialect import dtypes
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+)
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import (
+    Engine,
+    ReduceCommand,
+)
+from nki_dialect.operators import Operator
+from nki_dialect.ops.search import SOUGHT
+from nki_dialect.tracer.index_tiles import (
+    Mask,
+)
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+    Wrapper,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    broadcasting,
+    elementwise,
+)
+from nki_frontend.api.functions.operands import converted, dtype_or
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.instructions import like, tensor_copy, written
+from nki_frontend.classic.masks import Extent, compute, cut, in_bounds, select
+from nki_frontend.classic.tensor import Tensor, as_tensor, result
+
+
+def _rows(
+    instruction: Callable[..., object],
+    columns: int,
+    dtype: object,
+    *operands: object,
+    **options: Any,
+) -> Tensor:
+    """An instruction that makes so many elements of each partition of its first operand."""
+
+    def run(data: NkiTensor, *others: NkiTensor) -> NkiTensor:
+        dst = new_tile((len(data), columns), dtype_or(dtype, data.dtype))
+        instruction(dst, data, *others)
+        return dst
+
+    return compute(run, *operands, extent=Extent.ROWS, **options)
+
+
+def _in_place(
+    function: Callable[..., object], dst: object, *operands: object, mask: object
+) -> None:
+    """An instruction on `dst` and on operands of its shape, or of one column."""
+    tensors = [written(dst), *operands]
+    views = [x.unwrapped() if isinstance(x, Wrapper) else x for x in tensors]
+    if mask is not None:
+        shape = as_tensor(dst, "`dst`").shape
+        if (selection := select(Mask.of(mask), shape)) is None:
+            return
+        if selection.terms:
+            raise error_here("the mask of this instruction must select a box of elements")
+        views = [cut(x, shape, selection.box) if isinstance(x, NkiTensor) else x for x in views]
+    function(*(in_bounds(x) if isinstance(x, NkiTensor) else x for x in views))
+
+
+def _check_dtype(dst: object, dtype: object) -> None:
+    found = as_tensor(dst, "`dst`").dtype
+    if dtype_or(dtype, found) is not found:
+        raise error_here(
+            f"`dtype` must be that of `dst`, {found}, found {dtype}", kind=KernelTypeError
+        )
+
+
+def _predicate(tile: NkiTensor, allowed: Sequence[DType]) -> NkiTensor:
+    return (
+        tile
+        if tile.dtype in allowed
+        else elementwise.combine(Operator.not_equal, tile, 0, dtypes.uint8)
+    )
+
+
+def bn_stats(data: object, *, mask: object = None, dtype: object = None) -> Tensor:
+    """Six moments of each partition."""
+    return _rows(current.bn_stats, 6, dtype, data, mask=mask)
+
+
+def bn_aggr(data: object, *, mask: object = None, dtype: object = None) -> Tensor:
+    """The mean and the variance of each partition, from its moments."""
+    return _rows(current.bn_aggr, 2, dtype, data, mask=mask)
+
+
+def max8(*, src: object, mask: object = None, dtype: object = None) -> Tensor:
+    """The eight largest elements of each partition."""
+    return _rows(current.max8, SOUGHT, dtype, src, mask=mask, identity=-math.inf)
+
+
+def nc_find_index8(
+    *, data: object, vals: object, mask: object = None, dtype: object = None
+) -> Tensor:
+    """Where in `data` each of eight values first lies."""
+    return _rows(
+        current.nc_find_index8,
+        SOUGHT,
+        dtype or dtypes.uint32,
+        data,
+        vals,
+        mask=mask,
+        identity=math.nan,
+    )
+
+
+def nc_match_replace8(
+    *,
+    data: object,
+    vals: object,
+    imm: float,
+    dst_idx: object = None,
+    mask: object = None,
+    dtype: object = None,
+) -> Tensor:
+    """`data` with `imm` in the first place of each of eight values."""
+    tile = as_tensor(data, "nc_match_replace8")
+    selection = None if mask is None else select(Mask.of(mask), tile.shape)
+    rows = selection.box[0] if selection else range(len(tile))
+
+    def eights(given: object) -> NkiTensor:
+        return as_tensor(given, "nc_match_replace8").unwrapped()[rows.start : rows.stop]
+
+    def run(data: NkiTensor) -> NkiTensor:
+        places = None if dst_idx is None else eights(written(dst_idx))
+        current.nc_match_replace8(dst := like(data, dtype), data, eights(vals), imm, places)
+        return dst
+
+    return compute(run, tile, mask=mask)
+
+
+def local_gather(
+    src_buffer: object,
+    index: object,
+    num_elem_per_idx: int = 1,
+    num_valid_indices: int | None = None,
+    *,
+    mask: object = None,
+) -> Tensor:
+    """Runs of elements, by indices that each 16 partitions share."""
+    indices, group = as_tensor(index, "local_gather"), active().target.gpsimd_partitions
+    count = num_valid_indices or indices.size // len(indices) * group
+
+    def gather(dst: NkiTensor, data: NkiTensor, places: NkiTensor) -> None:
+        current.local_gather(dst, data, places, num_elem_per_idx, num_valid_indices)
+
+    return _rows(gather, count * num_elem_per_idx, None, src_buffer, indices, mask=mask)
+
+
+def sequence_bounds(*, segment_ids: object, dtype: object = None) -> Tensor:
+    """For each element, where its run of equal ids starts and ends."""
+    ids = in_bounds(as_tensor(segment_ids, "sequence_bounds").unwrapped())
+    bounds = new_tile((len(ids), 2, ids.size // len(ids)), dtype_or(dtype, ids.dtype))
+    current.sequence_bounds(bounds, ids)
+    return result(bounds)
+
+
+def nc_stream_shuffle(
+    src: object,
+    dst: object,
+    shuffle_mask: Sequence[int],
+    *,
+    dtype: object = None,
+    mask: object = None,
+) -> None:
+    """In each quadrant, `dst[p] = src[shuffle_mask[p]]`."""
+    _check_dtype(dst, dtype)
+    _in_place(current.nc_stream_shuffle, dst, src, shuffle_mask, mask=mask)
+
+
+def tensor_copy_predicated(
+    *,
+    src: object,
+    dst: object,
+    predicate: object,
+    reverse_pred: bool = False,
+    mask: object = None,
+    dtype: object = None,
+) -> None:
+    """Copy where `predicate` is not zero."""
+
+    def run(dst: NkiTensor, src: Any, predicate: NkiTensor) -> None:
+        if isinstance(src, NkiTensor):
+            src = broadcasting.stretched(converted(src, dst.dtype), dst.shape)
+        truths = _predicate(predicate, (dtypes.bool_, dtypes.uint8, dtypes.uint16, dtypes.uint32))
+        current.tensor_copy_predicated(
+            dst, src, broadcasting.stretched(truths, dst.shape), reverse_pred
+        )
+
+    _check_dtype(dst, dtype)
+    _in_place(run, dst, src, predicate, mask=mask)
+
+
+def select_reduce(
+    *,
+    dst: object,
+    predicate: object,
+    on_true: object,
+    on_false: object,
+    reduce_res: object = None,
+    reduce_cmd: ReduceCommand = ReduceCommand.idle,
+    reduce_op: Any = np.amax,
+    reverse_pred: bool = False,
+    mask: object = None,
+    dtype: object = None,
+) -> None:
+    """`on_true` where `predicate` is not zero and `on_false` elsewhere, and its maximum."""
+
+    def run(dst: NkiTensor, predicate: NkiTensor, *operands: Any) -> None:
+        truths = _predicate(predicate, (dtypes.int8, dtypes.uint8, dtypes.int16, dtypes.uint16))
+        chosen, other, total = operands
+        current.select_reduce(
+            dst, truths, chosen, other, total, reduce_cmd, reduce_op, reverse_pred
+        )
+
+    _check_dtype(dst, dtype)
+    _in_place(run, dst, predicate, on_true, on_false, written(reduce_res), mask=mask)
+
+
+def tensor_scalar_cumulative(
+    *,
+    src: object,
+    dst: object,
+    op0: Any,
+    op1: Any,
+    imm0: object,
+    imm1: object = None,
+    reduce_cmd: ReduceCommand = ReduceCommand.reset_reduce,
+    mask: object = None,
+    dtype: object = None,
+) -> None:
+    """`dst[i] = (src[i] <op0> imm0) <op1> dst[i - 1]`."""
+    _check_dtype(dst, dtype)
+    _in_place(
+        current.tensor_scalar_cumulative, dst, src, op0, op1, imm0, imm1, reduce_cmd, mask=mask
+    )
+
+
+def tensor_copy_dynamic_src(
+    src: object, *, mask: object = None, dtype: object = None, engine: Engine = Engine.unknown
+) -> Tensor:
+    """A copy of a part of a tile that run-time indices pick."""
+    return tensor_copy(src, mask=mask, dtype=dtype, engine=engine)
+
+
+def tensor_copy_dynamic_dst(
+    *,
+    dst: object,
+    src: object,
+    mask: object = None,
+    dtype: object = None,
+    engine: Engine = Engine.unknown,
+) -> None:
+    """Copy to a part of a tile that run-time indices pick."""
+    _check_dtype(dst, dtype)
+    _in_place(current.tensor_copy, dst, src, engine, mask=mask)

@@ -1,0 +1,244 @@
+"""What a classic kernel handles: tiles that are values, and can be assigned to."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nki_dialect import dtypes
+from nki_dialect.diagnostics import (
+    KernelAssertionError,
+    KernelTypeError,
+)
+from nki_dialect.dtypes import DType
+from nki_dialect.enums import (
+    Space,
+)
+from nki_dialect.ops.fields import describe
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.index_tiles import (
+    IndexTile,
+    Mask,
+)
+from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.records import Record, Scope
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+    Wrapper,
+)
+from nki_frontend.api.functions import (
+    broadcasting,
+)
+from nki_frontend.classic.indexing import Offset, indexed
+
+
+@dataclass(slots=True)
+class Contents:
+    """What has been written to one tensor, which all its views share."""
+
+    is_set: bool = False
+    """Whether the kernel has given it values."""
+    is_summed_onto: bool = False
+    """Whether a `+=` must add even to what no matmul wrote."""
+    zeroing: tuple[Scope, Record] | None = None
+    """The fill of a PSUM tile that nothing has looked at yet."""
+
+
+def _binary(name: str, *, reflected: bool = False) -> Callable[[Operand, object], Any]:
+    def apply(self: Operand, other: object) -> Any:
+        return Operand.FUNCTIONS[name](*((other, self) if reflected else (self, other)))
+
+    return apply
+
+
+def _in_place(name: str) -> Callable[[Operand, object], Any]:
+    def apply(self: Operand, other: object) -> Any:
+        Operand.FUNCTIONS["update"](self, name, other)
+        return self
+
+    return apply
+
+
+class Operand(Wrapper):
+    """The operators of classic tensors. Each is the `nki.language` function of its meaning."""
+
+    __slots__ = ()
+
+    FUNCTIONS: ClassVar[dict[str, Callable[..., Any]]] = {}
+    """These record instructions, so the modules that define them fill it in."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        raise NotImplementedError
+
+    @property
+    def dtype(self) -> DType:
+        raise NotImplementedError
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __bool__(self) -> bool:
+        return True
+
+    def assert_shape(self, shape: Sequence[int]) -> Self:
+        if self.shape != tuple(shape):
+            message = f"expected the shape {tuple(shape)}, found {self.shape}"
+            raise error_here(message, kind=KernelAssertionError)
+        return self
+
+    def astype(self, dtype: object) -> Any:
+        return self.FUNCTIONS["copy"](self, dtype=dtype)
+
+    def __array_ufunc__(
+        self, ufunc: np.ufunc, method: str, *inputs: object, **options: object
+    ) -> Any:
+        name = {"absolute": "abs", "remainder": "mod"}.get(ufunc.__name__, ufunc.__name__)
+        if method != "__call__" or name not in self.FUNCTIONS:
+            raise error_here(
+                f"np.{ufunc.__name__} cannot be applied to a tile", kind=KernelTypeError
+            )
+        return self.FUNCTIONS[name](*inputs, **options)
+
+    def __neg__(self) -> Any:
+        return self.FUNCTIONS["negative"](self)
+
+    def __abs__(self) -> Any:
+        return self.FUNCTIONS["abs"](self)
+
+    def __invert__(self) -> Any:
+        return self.FUNCTIONS["invert"](self)
+
+    def __add__(self, other: object) -> Any:
+        if isinstance(other, IndexTile) and self.dtype.is_integer and self.size == len(self):
+            return Offset(self.unwrapped(), other.ramp)
+        return self.FUNCTIONS["add"](self, other)
+
+    __radd__, __iadd__ = __add__, _in_place("add")
+    __sub__, __rsub__ = _binary("subtract"), _binary("subtract", reflected=True)
+    __mul__ = __rmul__ = _binary("multiply")
+    __truediv__, __rtruediv__ = _binary("divide"), _binary("divide", reflected=True)
+    __isub__, __imul__, __itruediv__ = map(_in_place, ("subtract", "multiply", "divide"))
+    __mod__, __pow__, __matmul__ = _binary("mod"), _binary("power"), _binary("matmul")
+    __rpow__ = _binary("power", reflected=True)
+    __and__ = __rand__ = _binary("bitwise_and")
+    __or__ = __ror__ = _binary("bitwise_or")
+    __xor__ = __rxor__ = _binary("bitwise_xor")
+    __lshift__, __rshift__ = _binary("left_shift"), _binary("right_shift")
+    __lt__, __le__ = _binary("less"), _binary("less_equal")
+    __gt__, __ge__ = _binary("greater"), _binary("greater_equal")
+
+    def __eq__(self, other: object) -> Any:
+        return other is not None and self.FUNCTIONS["equal"](self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return other is None or self.FUNCTIONS["not_equal"](self, other)
+
+    __hash__ = object.__hash__
+
+
+class Tensor(Operand):
+    """A tensor in HBM or a tile, or a view of one."""
+
+    __slots__ = ("_view", "contents", "mask", "origin")
+
+    def __init__(self, view: NkiTensor, contents: Contents | None = None) -> None:
+        self._view, self.contents = view, contents or Contents()
+        self.mask: Mask | None = None
+        """From `tile[predicate]`."""
+        self.origin: tuple[Record, type[Instruction], Mapping[str, Any]] | None = None
+        """The one instruction that made it."""
+
+    @property
+    def place(self) -> NkiTensor:
+        """The view, for a write. It may be out of bounds."""
+        return self._view
+
+    def unwrapped(self) -> NkiTensor:
+        self.contents.zeroing = None
+        return self.place
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._view.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._view.dtype
+
+    @property
+    def buffer(self) -> Space:
+        return self._view.buffer
+
+    def __repr__(self) -> str:
+        return f"tensor({self.shape} {self.dtype} in {self.buffer})"
+
+    def __getitem__(self, key: object) -> Tensor:
+        if isinstance(key, Mask | bool):
+            masked = Tensor(self.place, self.contents)
+            masked.mask = Mask.of([key, self.mask] if self.mask is not None else key)
+            return masked
+        return Tensor(indexed(self.place, key if type(key) is tuple else (key,)), self.contents)
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self.FUNCTIONS["assign"](self[key], value)
+
+    def reshape(self, shape: Sequence[int] | int, *more: int) -> Tensor:
+        sizes = (*shape, *more) if isinstance(shape, Sequence) else (shape, *more)
+        return Tensor(self.place.reshape(sizes), self.contents)
+
+    def view(self, dtype: object) -> Tensor:
+        return Tensor(self.place.view(dtype), self.contents)
+
+    def expand_dims(self, axis: int | Sequence[int]) -> Tensor:
+        return Tensor(broadcasting.expand_dims(self.place, axis), self.contents)
+
+    def broadcast_to(self, shape: Sequence[int]) -> Tensor:
+        """A view, unless it repeats a tile across partitions."""
+        view, sizes = self.unwrapped(), arguments.shape(shape)
+        if view.buffer.on_chip and broadcasting.broadcasts_to(view.shape, sizes):
+            return Tensor(broadcasting.stretched(view, sizes))
+        padded = (1,) * (len(sizes) - view.ndim) + view.shape
+        if len(padded) != len(sizes) or not broadcasting.broadcasts_to(padded, sizes):
+            raise error_here(f"the shape {view.shape} does not broadcast to {sizes}")
+        view = view.reshape(padded)
+        for axis, size in enumerate(sizes):
+            view = view if padded[axis] == size else view.broadcast(axis, size)
+        return Tensor(view)
+
+
+def result(view: NkiTensor) -> Tensor:
+    """The tile that an instruction has just made."""
+    made, latest = Tensor(view, Contents(is_set=True)), active().latest
+    if latest is not None and latest[2].get("dst") is view:
+        made.origin = latest
+    return made
+
+
+def as_tensor(value: object, function: str) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, Wrapper | NkiTensor):
+        return Tensor(value.unwrapped() if isinstance(value, Wrapper) else value)
+    if isinstance(value, IndexTile):
+        return as_tensor(Operand.FUNCTIONS["iota"](value, dtypes.int32), function)
+    message = f"{function}: expected a tensor, found {describe(value)}"
+    raise error_here(message, kind=KernelTypeError)

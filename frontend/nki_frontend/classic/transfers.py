@@ -1,0 +1,182 @@
+"""Classic loads, stores and copies."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from nki_dialect.diagnostics import (
+    KernelTypeError,
+)
+from nki_dialect.enums import (
+    DescriptorMode,
+    OutOfBoundsMode,
+    Space,
+)
+from nki_dialect.tracer.index_tiles import (
+    Mask,
+)
+from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import (
+    NkiTensor,
+)
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions import (
+    broadcasting,
+    transfers,
+)
+from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf, is_number
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.assignment import assign
+from nki_frontend.classic.masks import (
+    Extent,
+    Masked,
+    aligned,
+    compute,
+    copy_selected,
+    cut,
+    in_bounds,
+    select,
+)
+from nki_frontend.classic.tensor import Tensor, as_tensor, result
+
+
+def _joined(mask: object, *tensors: Tensor) -> Mask | None:
+    masks = [given for given in (mask, *(tensor.mask for tensor in tensors)) if given is not None]
+    return Mask.of(masks) if masks else None
+
+
+def _loaded(view: NkiTensor, dtype: object, mode: OutOfBoundsMode) -> NkiTensor:
+    tile = new_tile(view.shape if view.ndim > 1 else (*view.shape, 1), dtype_or(dtype, view.dtype))
+    current.dma_copy(tile, view, oob_mode=mode)
+    return tile
+
+
+def load(
+    src: object,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    mode: OutOfBoundsMode = OutOfBoundsMode.error,
+) -> Tensor:
+    """A new tile with the elements of `src`. Those that `mask` leaves out are undefined."""
+    tensor = as_tensor(src, "load")
+    view, given = tensor.unwrapped(), _joined(mask, tensor)
+    if given is None:
+        return result(_loaded(in_bounds(view), dtype, mode))
+    if view.ndim == 1 and type(view) is NkiTensor:
+        view = view.reshape((-1, 1))
+    selection = select(given, view.shape)
+    is_partial = selection and (selection.terms or tuple(map(len, selection.box)) != view.shape)
+    if selection and is_partial and view.ndim > 1 and not view.is_indirect():
+        tile = transfers.load(
+            view, dtype, mask=Mask([(aligned(r, view.shape), c) for r, c in given.terms])
+        )
+        loaded = Masked(Tensor(part_of(tile, selection.box)), tile.shape, selection)
+        loaded.lies_in(tile)
+        return loaded
+    return compute(lambda part: _loaded(part, dtype, mode), view, mask=given)
+
+
+def store(
+    dst: object,
+    value: object,
+    *,
+    mask: object = None,
+    mode: OutOfBoundsMode = OutOfBoundsMode.error,
+) -> None:
+    """Write a tile, or a number, to `dst`."""
+    if is_number(value):
+        assign(as_tensor(dst, "store")[Mask.of([] if mask is None else mask)], value)
+    else:
+        dma_copy(dst=dst, src=value, mask=mask, oob_mode=mode)
+
+
+def dma_copy(
+    *,
+    dst: object,
+    src: object,
+    mask: object = None,
+    dst_rmw_op: object = None,
+    oob_mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    dge_mode: DescriptorMode = DescriptorMode.unknown,
+    name: str | None = None,
+) -> None:
+    """Copy between HBM and SBUF. With `dst_rmw_op`, add to `dst`."""
+    target, source = as_tensor(dst, "dma_copy"), as_tensor(src, "dma_copy")
+    place, view, given = target.unwrapped(), source.unwrapped(), _joined(mask, target, source)
+    target.contents.is_set = True
+    if view.buffer is Space.PSUM:
+        view = in_sbuf(view) if type(view) is NkiTensor else view
+    if (
+        view.size < place.size
+        and view.buffer.on_chip
+        and broadcasting.broadcasts_to(view.shape, place.shape)
+    ):
+        view = broadcasting.stretched(view, place.shape)
+    if given is not None:
+        shape = max(place.shape, view.shape, key=len)
+        if (selection := select(given, shape)) is None:
+            return
+        is_whole = not selection.terms and tuple(map(len, selection.box)) == shape
+        is_plain = dst_rmw_op is None and not place.is_indirect() and not view.is_indirect()
+        if (
+            is_plain
+            and not is_whole
+            and place.shape == view.shape
+            and Space.SBUF in (place.buffer, view.buffer)
+        ):
+            copy_selected(place, view, [(aligned(ramp, shape), how) for ramp, how in given.terms])
+            return
+        if selection.terms:
+            raise error_here("dma_copy: the mask of this transfer must select a box of elements")
+        place, view = cut(place, shape, selection.box), cut(view, shape, selection.box)
+    options: dict[str, Any] = {"oob_mode": oob_mode, "dge_mode": dge_mode, "dst_rmw_op": dst_rmw_op}
+    current.dma_copy(in_bounds(place), in_bounds(view), name=name, **options)
+
+
+def atomic_rmw(dst: object, value: object, op: object, *, mask: object = None) -> None:
+    """`dst = op(dst, value)` in HBM. The operator must be an addition."""
+    if is_number(value):
+        target = as_tensor(dst, "atomic_rmw")
+        current.memset(filled := new_tile(target.shape, target.dtype), value)
+        value = filled
+    dma_copy(dst=dst, src=value, mask=mask, dst_rmw_op=op)
+
+
+def _transposed(view: NkiTensor, dtype: object, **options: Any) -> NkiTensor:
+    if view.buffer is Space.PSUM:
+        view = in_sbuf(view)
+    tile = new_tile((view.shape[-1], *view.shape[1:-1], len(view)), view.dtype)
+    current.dma_transpose(tile, view, **options)
+    return converted(tile, dtype_or(dtype, view.dtype))
+
+
+def load_transpose2d(src: object, *, mask: object = None, dtype: object = None) -> Tensor:
+    """A new tile with the transpose of `src`."""
+
+    def run(view: NkiTensor) -> NkiTensor:
+        return _transposed(transfers.as_matrix(view, "load_transpose2d"), dtype)
+
+    return compute(run, as_tensor(src, "load_transpose2d"), mask=mask, extent=Extent.TRANSPOSED)
+
+
+def dma_transpose(
+    src: object,
+    *,
+    axes: Sequence[int] | None = None,
+    mask: object = None,
+    dtype: object = None,
+    dge_mode: DescriptorMode = DescriptorMode.unknown,
+    name: str | None = None,
+) -> Tensor:
+    """A new tile with the first and the last axis of `src` swapped. Its elements have 2 bytes."""
+
+    def run(view: NkiTensor) -> NkiTensor:
+        if view.dtype.itemsize > 2:
+            message = f"dma_transpose: `src` cannot be {view.dtype}: use nl.load_transpose2d"
+            raise error_here(message, kind=KernelTypeError)
+        return _transposed(view, dtype, axes=axes, dge_mode=dge_mode, name=name)
+
+    return compute(run, as_tensor(src, "dma_transpose"), mask=mask, extent=Extent.TRANSPOSED)
