@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpKind
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -170,3 +170,15 @@ def print_predicate(printer: Printer, predicate: Predicate) -> None:
     bound = -difference.constant if difference.terms else 0
     print_expr(printer, difference + bound)
     printer.print_string(f" {predicate.comparison} {bound}")
+
+
+def parse_result_type(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
+    attributes = parser.parse_optional_attr_dict()
+    parser.parse_punctuation(":")
+    return attributes, parser.parse_type()
+
+
+def print_result_type(printer: Printer, op: Operation) -> None:
+    printer.print_op_attributes(op.attributes)
+    printer.print_string(" : ")
+    printer.print_attribute(op.results[0].type)

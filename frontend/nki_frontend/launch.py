@@ -19,7 +19,7 @@ from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api.instructions.tensor_engine import saturates_mx
 from nki_frontend.classic.counters import warn_of_counters
-from nki_frontend.classic.tensor import Tensor
+from nki_frontend.classic.tensor import Tensor, as_result
 from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.pausing import collector_paused
@@ -141,7 +141,7 @@ class Launch:
 
 
 def _unwrapped(_: str, leaf: object) -> object:
-    return leaf.unwrapped() if isinstance(leaf, Wrapper) else leaf
+    return as_result(leaf) if isinstance(leaf, Wrapper) else leaf
 
 
 def _default_grid() -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -20,16 +21,23 @@ from nki_dialect.types import TensorType
 
 Array = NDArray[Any]
 
-_UNDEFINED_INTEGER = 4
+UNDEFINED_VARIABLE = "NKI_UNDEFINED_INTEGER"
 _UNDEFINED_BYTE = 0xFF
 """A NaN in every float format."""
+
+
+def _undefined_integer() -> int:
+    setting = os.environ.get(UNDEFINED_VARIABLE) or "4"
+    if not (setting.isdecimal() and int(setting) <= np.iinfo(np.int8).max):
+        raise ValueError(f"{UNDEFINED_VARIABLE} must be from 0 to 127, found {setting!r}")
+    return int(setting)
 
 
 def fill_undefined(array: Array, dtype: DType) -> None:
     if dtype.is_float:
         array[...] = np.nan
     elif dtype.is_integer:
-        array[...] = _UNDEFINED_INTEGER
+        array[...] = _undefined_integer()
     else:
         array.view(np.uint8)[...] = _UNDEFINED_BYTE
 

@@ -16,7 +16,7 @@ from nki_dialect.ops.dma import DmaComputeOp, DmaCopyOp, DmaGatherOp, DmaScatter
 from nki_dialect.ops.gpsimd_engine import AffineSelectOp, IotaOp
 from nki_dialect.ops.host import ConstantOp, DevicePrintOp
 from nki_dialect.ops.masked import MaskedCopyOp
-from nki_dialect.ops.memory import AccessPatternOp, AllocOp, FamilyOp, MemberOp
+from nki_dialect.ops.memory import AllocOp, FamilyOp, MemberOp
 from nki_dialect.ops.microscaling import MatmulMxOp, QuantizeMxOp
 from nki_dialect.ops.randomness import (
     DropoutOp,
@@ -62,6 +62,7 @@ from nki_dialect.ops.vector_engine import (
     TensorScalarOp,
     TensorTensorOp,
 )
+from nki_dialect.ops.views import AccessPatternOp
 
 __all__ = [
     "AccessPatternOp",

@@ -1,4 +1,4 @@
-"""Ops that make tensors, place them and view them."""
+"""Ops that make tensors and place them."""
 
 from __future__ import annotations
 
@@ -39,7 +39,6 @@ from nki_dialect.enums import Space
 from nki_dialect.ops.fields import pairs_attribute, pairs_in
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE
 from nki_dialect.ops.rules import require
-from nki_dialect.syntax import Pattern
 from nki_dialect.targets import Target, target_of
 from nki_dialect.types import FamilyType, TensorType, tensor_type
 
@@ -118,18 +117,6 @@ def _parse_ring(parser: Parser) -> IntegerAttr | None:
 def _ring_of(copies: int) -> IntegerAttr:
     require(1 <= copies <= MAX_COPIES, f"a ring has 1 to {MAX_COPIES} slots, found {copies}")
     return IntegerAttr(copies, i64)
-
-
-def _parse_result_type(parser: Parser) -> tuple[dict[str, Attribute], Attribute]:
-    attributes = parser.parse_optional_attr_dict()
-    parser.parse_punctuation(":")
-    return attributes, parser.parse_type()
-
-
-def _print_result_type(printer: Printer, op: Operation) -> None:
-    printer.print_op_attributes(op.attributes)
-    printer.print_string(" : ")
-    printer.print_attribute(op.results[0].type)
 
 
 class AllocatesResult(MemoryEffect):
@@ -289,7 +276,7 @@ class AllocOp(Allocation):
         turn = syntax.parse_expr(parser) if turns else None
         placement = None if turn else parser.parse_optional_str_enum(Placement)
         address = syntax.parse_exprs(parser) if placement else []
-        attributes, tile = _parse_result_type(parser)
+        attributes, tile = syntax.parse_result_type(parser)
         op = cls.of(tile, placement, address)
         op.ring = ring
         if turn:
@@ -305,7 +292,7 @@ class AllocOp(Allocation):
         for address in self.addresses():
             printer.print_string(f" {self.placement} ")
             syntax.print_exprs(printer, address)
-        _print_result_type(printer, self)
+        syntax.print_result_type(printer, self)
 
 
 @irdl_op_definition
@@ -343,7 +330,7 @@ class FamilyOp(Allocation):
         ring = _parse_ring(parser)
         placement = parser.parse_optional_str_enum(Placement)
         addresses = syntax.parse_pairs(parser) if placement else ()
-        attributes, family = _parse_result_type(parser)
+        attributes, family = syntax.parse_result_type(parser)
         op = cls.create(result_types=[family], attributes=attributes)
         op.ring = ring
         if placement:
@@ -355,7 +342,7 @@ class FamilyOp(Allocation):
         if self.address_list is not None:
             addresses = syntax.format_pairs(pairs_in(self.address_list))
             printer.print_string(f" {self.placement} {addresses}")
-        _print_result_type(printer, self)
+        syntax.print_result_type(printer, self)
 
 
 def _period(addresses: Sequence[Address]) -> int:
@@ -415,99 +402,3 @@ class MemberOp(IRDLOperation):
         printer.print_ssa_value(self.family)
         syntax.print_exprs(printer, [self.index])
         printer.print_op_attributes(self.attributes)
-
-
-@irdl_op_definition
-class AccessPatternOp(IRDLOperation):
-    """A view of a whole tensor: where it starts, and a `[stride, size]` pair for each dimension.
-
-    All are in elements of the result, whose dtype may differ from the source's. A view of HBM
-    starts at a flat offset. One of a tile starts at a partition and an offset within it, and its
-    first stride is the length of a partition.
-
-    ```mlir
-    %0 = nki.ap %x[%i * 512] [[4096, 128], [1, 512]] : !nki.tensor<128x512xf32, shared_hbm>
-    %1 = nki.ap %tile[32, 8] [[512, 32], [2, 64]] : !nki.tensor<32x64xf32, sbuf>
-    ```
-    """
-
-    name = "nki.ap"
-
-    source = operand_def(TensorType)
-    indices = var_operand_def(IndexType)
-    start_map = prop_def(AffineMapAttr)
-    stride_array = prop_def(DenseArrayBase.constr(i64))
-    result = result_def(TensorType)
-
-    traits = traits_def(Pure())
-
-    @classmethod
-    def of(
-        cls, source: SSAValue, start: Sequence[Expr], strides: Sequence[int], view: Attribute
-    ) -> Self:
-        indices, start_map = to_affine_map(start)
-        stride_array = DenseArrayBase.from_list(i64, strides)
-        return cls.create(
-            operands=[source, *indices],
-            properties={"start_map": start_map, "stride_array": stride_array},
-            result_types=[view],
-        )
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        return self.stride_array.get_values()
-
-    @property
-    def pattern(self) -> Pattern:
-        return tuple(zip(self.strides, self.result.type.shape, strict=True))
-
-    def start(self) -> tuple[Expr, Expr]:
-        """The first partition, which is zero in HBM, and the offset."""
-        on_chip = self.result.type.space.on_chip
-        start = from_affine_map(self.indices, self.start_map, 2 if on_chip else 1)
-        return start[0] if on_chip else ZERO, start[-1]
-
-    def verify_(self) -> None:
-        source, view = tensor_type(self.source), self.result.type
-        require(
-            not isinstance(self.source.owner, AccessPatternOp),
-            "the source of an access pattern must be a whole tensor, found a view",
-        )
-        require(view.space is source.space, f"expected {source.space}, found {view.space}")
-        require(
-            len(self.strides) == len(view.shape),
-            f"expected {len(view.shape)} strides, found {len(self.strides)}",
-        )
-        self.start()
-        if view.space.on_chip:
-            check_partition_stride(source, view.dtype.itemsize, self.strides[0])
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        source = syntax.parse_value(parser)
-        start = syntax.parse_exprs(parser)
-        pattern = syntax.parse_pairs(parser)
-        attributes, view = _parse_result_type(parser)
-        sizes = tuple(size for _, size in pattern)
-        require(
-            isinstance(view, TensorType) and view.shape == sizes,
-            f"expected a tensor with the pattern's sizes {sizes}, found {view}",
-        )
-        op = cls.of(source, start, [stride for stride, _ in pattern], view)
-        op.attributes.update(attributes)
-        return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_ssa_value(self.source)
-        syntax.print_exprs(printer, from_affine_map(self.indices, self.start_map))
-        printer.print_string(f" {syntax.format_pairs(self.pattern)}")
-        _print_result_type(printer, self)
-
-
-def check_partition_stride(tile: TensorType, itemsize: int, stride: int) -> None:
-    require(
-        stride * itemsize == tile.row_bytes,
-        f"partitions are read one after another, so the first stride must be "
-        f"{tile.row_bytes / itemsize:.12g} for {tile.describe()}, found {stride}",
-    )

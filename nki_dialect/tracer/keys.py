@@ -6,7 +6,7 @@ import operator
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.diagnostics import Code, KernelError, KernelTypeError
 from nki_dialect.lattice.classes import scalar, tensor
 from nki_dialect.tracer.ranges import LoopIndex
 from nki_dialect.tracer.recorder import is_dead, out_of_bounds
@@ -44,6 +44,13 @@ class Cell:
     __slots__ = ("cell",)
 
     cell: NkiTensor
+
+
+class EmptyRange(Exception):
+    """A key selects nothing. That is an error only if the view is used."""
+
+    def __init__(self, error: KernelError) -> None:
+        self.error = error
 
 
 PLAIN_KEYS = frozenset((int, slice, LoopIndex, DynamicSlice))
@@ -94,7 +101,8 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         message = f"expected an integer, a slice of integers or nl.ds as an index, found {key!r}"
         raise error_here(message, kind=KernelTypeError) from None
     if size <= 0:
-        raise error_here(_outside(axis, extent, f"the empty range {key}"), Code.OUT_OF_BOUNDS)
+        found = f"the empty range {key}"
+        raise EmptyRange(error_here(_outside(axis, extent, found), Code.OUT_OF_BOUNDS))
     if first < 0 or first + (size - 1) * step >= extent:
         out_of_bounds(_outside(axis, extent, f"{first} to {first + (size - 1) * step}"))
     return first, size, step

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from nki_dialect.analysis.access import reach
 from nki_dialect.dtypes import DType
-from nki_dialect.ops.memory import check_partition_stride
+from nki_dialect.ops.views import check_partition_stride
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import out_of_bounds

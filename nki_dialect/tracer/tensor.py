@@ -8,13 +8,20 @@ from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NoReturn, Self
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import KernelIndexError, KernelTypeError
+from nki_dialect.diagnostics import KernelError, KernelIndexError, KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
 from nki_dialect.lattice.classes import tensor
 from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments, reshaping
-from nki_dialect.tracer.keys import PLAIN_KEYS, Cell, TileKey, one_key_per_dimension, selection
+from nki_dialect.tracer.keys import (
+    PLAIN_KEYS,
+    Cell,
+    EmptyRange,
+    TileKey,
+    one_key_per_dimension,
+    selection,
+)
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.patterns import place_pattern
 from nki_dialect.tracer.recorder import active, out_of_bounds
@@ -178,7 +185,10 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         partition, start, shifts = self.partition, self.start, self.shifts
         for axis, item in enumerate(keys):
             extent, stride = layout.shape[axis], layout.strides[axis]
-            first, size, step = selection(item, axis, extent)
+            try:
+                first, size, step = selection(item, axis, extent)
+            except EmptyRange as empty:
+                return EmptyView.of(self, layout, empty.error)
             across_partitions = layout.on_chip and not axis
             if type(first) is not int:
                 index = run_time_index(first, layout, across_partitions)
@@ -351,16 +361,26 @@ class StrayView(NkiTensor):
 
     __slots__ = ("error",)
 
-    error: KernelIndexError
+    error: KernelError
 
-    @staticmethod
-    def of(source: NkiTensor, layout: Layout, error: KernelIndexError) -> StrayView:
-        view = object.__new__(StrayView)
+    @classmethod
+    def of(cls, source: NkiTensor, layout: Layout, error: KernelError) -> Self:
+        view = object.__new__(cls)
         view.storage, view.layout, view.error = source.storage, layout, error
         view.partition, view.start, view.shifts = 0, 0, ()
         return view
 
     def _derive(self, *_: object) -> NoReturn:
+        raise self.error
+
+
+class EmptyView(StrayView):
+    """A slice with no elements, which has no layout of its own."""
+
+    __slots__ = ()
+
+    @property
+    def shape(self) -> NoReturn:
         raise self.error
 
 
@@ -422,9 +442,10 @@ class GatherView(NkiTensor):
 
     def __getitem__(self, key: object) -> NkiTensor:
         first, *_ = one_key_per_dimension(key if type(key) is tuple else (key,), self.shape)
-        if selection(first, 0, len(self))[1] != len(self):
+        view = super().__getitem__(key)
+        if not isinstance(view, StrayView) and selection(first, 0, len(self))[1] != len(self):
             raise error_here(_ROWS_CHANGED)
-        return super().__getitem__(key)
+        return view
 
     def __repr__(self) -> str:
         return f"a view with a vector_offset, {self.layout.type.describe()}"

@@ -54,7 +54,7 @@ def _fields_of(cls: type) -> dict[str, dataclasses.Field[Any]]:
         for name, annotation in inspect.get_annotations(base).items():
             if "ClassVar" in str(annotation) or (declared and name not in declared):
                 continue
-            plain = getattr(cls, name, None)
+            plain: Any = getattr(cls, name, None)
             if not isinstance(plain, dataclasses.Field):
                 plain = dataclasses.field(default=plain)
             fields[name] = declared[name] if declared else plain

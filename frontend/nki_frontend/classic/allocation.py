@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-)
-from nki_dialect.enums import (
-    Space,
-)
+from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.enums import Space
 from nki_dialect.targets import Target
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.sites import error_here
@@ -21,7 +18,7 @@ Blocks = tuple[int, ...]
 @dataclass(frozen=True)
 class DirectAllocation:
     space: Space
-    function: Callable[[Blocks, int, int], Sequence[int]]
+    function: Callable[..., Sequence[int]]
     """From a block's index, its partitions and its bytes in each."""
     counts: Sequence[Blocks] = ()
     """Those of a modulo allocation, each of which must suit the block dimensions."""
@@ -33,7 +30,10 @@ class DirectAllocation:
                 raise error_here(f"{message}, found {counts}")
 
     def address(self, index: Blocks, rows: int, row_bytes: int, target: Target) -> tuple[int, int]:
-        given = self.function(index, rows, row_bytes)
+        sizes = {"idx": index, "pdim_size": rows, "fdim_size": row_bytes}
+        # A partial function may have bound an earlier parameter by name.
+        by_name = sizes.keys() <= inspect.signature(self.function).parameters.keys()
+        given = self.function(**sizes) if by_name else self.function(*sizes.values())
         parts = ("bank",) * (self.space is Space.PSUM) + ("partition", "byte")
         if not isinstance(given, tuple | list) or len(given) != len(parts):
             message = (
@@ -60,8 +60,8 @@ class _Memory:
     def __init__(self, space: Space) -> None:
         self._space = space
 
-    def alloc(self, func: Callable[[Blocks, int, int], Sequence[int]]) -> DirectAllocation:
-        """Place each block where `func(index, partitions, bytes)` says."""
+    def alloc(self, func: Callable[..., Sequence[int]]) -> DirectAllocation:
+        """Place each block where `func(idx, pdim_size, fdim_size)` says."""
         return DirectAllocation(self._space, func)
 
     def auto_alloc(self) -> Space:

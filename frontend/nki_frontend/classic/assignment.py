@@ -10,31 +10,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from nki_dialect import ops
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-    KernelValueError,
-)
+from nki_dialect.diagnostics import KernelTypeError, KernelValueError
 from nki_dialect.dtypes import float32
-from nki_dialect.enums import (
-    Comparison,
-    Space,
-)
+from nki_dialect.enums import Comparison, Space
 from nki_dialect.tracer.calls import Folded, record_at
-from nki_dialect.tracer.index_tiles import (
-    Mask,
-    OverhangingView,
-    Ramp,
-    whole_box,
-)
+from nki_dialect.tracer.index_tiles import Mask, OverhangingView, Ramp, whole_box
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-)
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    transfers,
-)
+from nki_frontend.api.functions import transfers
 from nki_frontend.api.functions.operands import is_number
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.masks import Masked, Selection, copy_selected, cut, in_bounds, select

@@ -12,30 +12,17 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-)
+from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
-from nki_dialect.enums import (
-    Space,
-)
+from nki_dialect.enums import Space
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.calls import allocate
-from nki_dialect.tracer.index_tiles import (
-    IndexTile,
-    OverhangingView,
-    Ramp,
-)
+from nki_dialect.tracer.index_tiles import IndexTile, OverhangingView, Ramp
 from nki_dialect.tracer.keys import one_key_per_dimension
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-    Wrapper,
-)
-from nki_frontend.api.functions import (
-    transfers,
-)
+from nki_dialect.tracer.tensor import NkiTensor, Wrapper
+from nki_frontend.api.functions import transfers
 from nki_frontend.api.functions.operands import is_number
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.allocation import Blocks, DirectAllocation

@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import warnings
 
-from nki_dialect.diagnostics import (
-    KernelWarning,
-)
+from nki_dialect.diagnostics import KernelWarning
 from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.records import Loop, Region, Scope
 from nki_dialect.tracer.sites import Call

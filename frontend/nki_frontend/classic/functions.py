@@ -11,22 +11,13 @@ from typing import Any, TypeAlias
 from nki_dialect import dtypes, operators
 from nki_dialect.dtypes import DType, float32
 from nki_dialect.operators import Operator, unaliased
-from nki_dialect.tracer.index_tiles import (
-    Mask,
-    Ramp,
-)
+from nki_dialect.tracer.index_tiles import Mask, Ramp
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-)
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api import language
-from nki_frontend.api.functions import (
-    broadcasting,
-    reductions,
-    selection,
-)
+from nki_frontend.api.functions import broadcasting, reductions, selection
 from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import instructions, products

@@ -5,11 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import (
-    Code,
-    KernelIndexError,
-    KernelTypeError,
-)
+from nki_dialect.diagnostics import Code, KernelIndexError, KernelTypeError
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.index_tiles import (
     IndexGrid,
@@ -28,9 +24,7 @@ from nki_dialect.tracer.tensor import (
     new_view,
     run_time_index,
 )
-from nki_frontend.api.functions import (
-    broadcasting,
-)
+from nki_frontend.api.functions import broadcasting
 from nki_frontend.api.functions.operands import copied
 
 

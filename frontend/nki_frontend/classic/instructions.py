@@ -6,40 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from nki_dialect import operators
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-)
-from nki_dialect.dtypes import DType, float32
-from nki_dialect.enums import (
-    Engine,
-    MatmulMode,
-    ReduceCommand,
-    Space,
-)
-from nki_dialect.operators import Operator, unaliased
-from nki_dialect.ops.running_reductions import FLOAT32_MIN
-from nki_dialect.tracer import arguments
-from nki_dialect.tracer.index_tiles import (
-    IndexTile,
-    Mask,
-    Ramp,
-    whole_box,
-)
-from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.dtypes import float32
+from nki_dialect.enums import Engine, MatmulMode, ReduceCommand, Space
+from nki_dialect.operators import Operator
 from nki_dialect.tracer.recorder import active
-from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-)
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    broadcasting,
-    elementwise,
-    formulas,
-)
+from nki_frontend.api.functions import elementwise, formulas
 from nki_frontend.api.functions.operands import (
     as_tile,
     converted,
@@ -49,49 +23,12 @@ from nki_frontend.api.functions.operands import (
 )
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import products
-from nki_frontend.classic.masks import Extent, Masked, aligned, compute, select
+from nki_frontend.classic.masks import Extent, compute
+from nki_frontend.classic.operands import column, like, operator_of, pair, written
 from nki_frontend.classic.promotion import promoted
-from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
+from nki_frontend.classic.tensor import Tensor, as_tensor
 
 IDENTITIES = {Operator.multiply: 1.0, Operator.maximum: -math.inf, Operator.minimum: math.inf}
-
-
-def _column(operand: Any, rows: int, dtype: DType | None = float32) -> Any:
-    """An operand with one number for each partition, as an instruction takes it."""
-    if not isinstance(operand, NkiTensor):
-        return operand
-    return converted(broadcasting.across_partitions(operand, rows), dtype or operand.dtype)
-
-
-def _pair(first: NkiTensor, second: NkiTensor) -> tuple[NkiTensor, NkiTensor]:
-    """Two tiles that one instruction can read together."""
-    if first.buffer is second.buffer is Space.PSUM:
-        second = in_sbuf(second)
-    shape = broadcasting.common_shape("an instruction", first, second)
-    return broadcasting.stretched(first, shape), broadcasting.stretched(second, shape)
-
-
-def like(data: NkiTensor, dtype: object, *others: object) -> NkiTensor:
-    """A tile for the result. Numbers widen it only from integers to floats."""
-    if not isinstance(data, NkiTensor):
-        raise error_here(f"expected a tile, found {data!r}", kind=KernelTypeError)
-    if dtype is None:
-        counted = [
-            x
-            for x in others
-            if isinstance(x, NkiTensor) or (data.dtype.is_integer and isinstance(x, float))
-        ]
-        dtype = promoted(data, *counted)
-    return new_tile(data.shape, dtype)
-
-
-def written(tensor: object) -> Tensor | None:
-    """An argument that the instruction writes."""
-    if tensor is None:
-        return None
-    found = as_tensor(tensor, "a result")
-    found.contents.is_set = found.contents.is_summed_onto = True
-    return found
 
 
 def nc_matmul(
@@ -156,13 +93,13 @@ def activation(
         if is_number(bias) and not active().target.has_immediate_bias:
             bias = as_tile(bias, rows)
         dst = new_tile(data.shape, dtype_or(dtype, data.dtype), buffer)
-        function, reduction = _operator(op), _operator(reduce_op)
+        function, reduction = operator_of(op), operator_of(reduce_op)
         current.activation(
             dst,
             function,
             data,
-            _column(bias, rows, None),
-            _column(scale, rows),
+            column(bias, rows, None),
+            column(scale, rows),
             reduction,
             total,
             reduce_cmd,
@@ -200,11 +137,6 @@ def activation_reduce(
     )
 
 
-def _operator(op: object) -> Any:
-    """What `np.add` or a classic `nl.add` stands for. The instruction checks it."""
-    return unaliased(op)
-
-
 def tensor_copy(
     src: object,
     *,
@@ -239,10 +171,10 @@ def tensor_tensor(
     """`data1 <op> data2`. The tiles broadcast."""
 
     def run(left: NkiTensor, right: NkiTensor) -> NkiTensor:
-        function = _operator(op)
+        function = operator_of(op)
         if function is Operator.divide:
             return formulas.quotient(left, right, dtype_or(dtype, promoted(left, right)))
-        left, right = _pair(
+        left, right = pair(
             *(map(in_sbuf, (left, right)) if function is Operator.power else (left, right))
         )
         current.tensor_tensor(dst := like(left, dtype, right), left, right, function, engine, name)
@@ -255,12 +187,12 @@ def tensor_tensor(
 
 def _stage(op: object, operand: Any, data: NkiTensor, reverse: bool) -> tuple[Any, Any]:
     """An operator and its operand. A division becomes a product."""
-    function = _operator(op)
+    function = operator_of(op)
     if function is Operator.divide and not reverse:
         is_tile = isinstance(operand, NkiTensor)
         function = Operator.multiply
         operand = elementwise.transform(Operator.reciprocal, operand) if is_tile else 1 / operand
-    return function, _column(operand, len(data), None if function in operators.BITWISE else float32)
+    return function, column(operand, len(data), None if function in operators.BITWISE else float32)
 
 
 def tensor_scalar(
@@ -309,7 +241,7 @@ def tensor_scalar_reduce(
     def run(data: NkiTensor, operand: Any, total: NkiTensor) -> NkiTensor:
         stage, dst = _stage(op0, operand, data, reverse0), like(data, dtype, operand)
         current.tensor_scalar_reduce(
-            dst, data, *stage, _operator(reduce_op), total, reverse0, name=name
+            dst, data, *stage, operator_of(reduce_op), total, reverse0, name=name
         )
         return dst
 
@@ -332,10 +264,10 @@ def scalar_tensor_tensor(
     """`(data <op0> operand0) <op1> operand1`, where `operand1` is a whole tile."""
 
     def run(data: NkiTensor, operand: Any, other: NkiTensor) -> NkiTensor:
-        data, other = _pair(data, other)
+        data, other = pair(data, other)
         stage, dst = _stage(op0, operand, data, reverse0), like(data, dtype, operand, other)
         current.scalar_tensor_tensor(
-            dst, data, *stage, _operator(op1), other, reverse0, reverse1, name
+            dst, data, *stage, operator_of(op1), other, reverse0, reverse1, name
         )
         return dst
 
@@ -358,10 +290,10 @@ def tensor_tensor_scan(
     """`result[i] = (data0[i] <op0> result[i - 1]) <op1> data1[i]`."""
 
     def run(left: NkiTensor, right: NkiTensor, start: Any) -> NkiTensor:
-        left, right = _pair(left, right)
-        dst, functions = like(left, dtype, right), (_operator(op0), _operator(op1))
+        left, right = pair(left, right)
+        dst, functions = like(left, dtype, right), (operator_of(op0), operator_of(op1))
         current.tensor_tensor_scan(
-            dst, left, right, _column(start, len(left), None), *functions, reverse0, reverse1, name
+            dst, left, right, column(start, len(left), None), *functions, reverse0, reverse1, name
         )
         return dst
 
@@ -380,7 +312,7 @@ def tensor_reduce(
     name: str | None = None,
 ) -> Tensor:
     """Reduce the last free axes."""
-    function = _operator(op)
+    function = operator_of(op)
 
     def run(data: NkiTensor) -> NkiTensor:
         count = len(axis) if isinstance(axis, Sequence) else 1
@@ -403,7 +335,7 @@ def tensor_partition_reduce(
     op: object, data: object, *, mask: object = None, dtype: object = None, name: str | None = None
 ) -> Tensor:
     """Reduce all partitions into one."""
-    function = _operator(op)
+    function = operator_of(op)
 
     def run(data: NkiTensor) -> NkiTensor:
         dst = new_tile((1, *data.shape[1:]), dtype_or(dtype, data.dtype))
@@ -438,123 +370,7 @@ def dropout(
     """`data`, with each element made zero with the probability `prob`."""
 
     def run(data: NkiTensor, prob: Any) -> NkiTensor:
-        current.dropout(dst := like(data, None), data, _column(prob, len(data)), name)
+        current.dropout(dst := like(data, None), data, column(prob, len(data)), name)
         return converted(dst, dtype_or(dtype, data.dtype))
 
     return compute(run, data, prob, mask=mask)
-
-
-def _defined(tile: NkiTensor, mask: object) -> Tensor:
-    """A new tile that no operand shapes, of which `mask` selects the part to assign."""
-    made = result(tile)
-    if mask is None:
-        return made
-    selection = select(Mask.of(mask), tile.shape)
-    masked = Masked(
-        Tensor(part_of(tile, selection.box) if selection else tile), tile.shape, selection
-    )
-    masked.lies_in(tile)
-    return masked
-
-
-def memset(
-    shape: Sequence[int],
-    value: float,
-    dtype: object,
-    *,
-    mask: object = None,
-    engine: Engine = Engine.unknown,
-    name: str | None = None,
-) -> Tensor:
-    """A new tile with one value."""
-    current.memset(tile := new_tile(shape, dtype), value, engine, name)
-    return _defined(tile, mask)
-
-
-def iota(
-    expr: IndexTile | int, dtype: object, *, mask: object = None, name: str | None = None
-) -> Tensor:
-    """A new tile with the values of `nl.arange` or `nl.mgrid` indices."""
-    ramp = expr.ramp if isinstance(expr, IndexTile) else Ramp(arguments.integer(expr, "`expr`"))
-    shape = (*ramp.shape, 1, 1)[: max(2, len(ramp.shape))]
-    steps = (*ramp.steps, 0, 0)[: len(shape)]
-    current.iota(
-        tile := new_tile(shape, dtype), IndexTile(Ramp(ramp.start, shape, steps)), name=name
-    )
-    return _defined(tile, mask)
-
-
-def affine_select(
-    pred: object,
-    on_true_tile: object,
-    on_false_value: float,
-    *,
-    mask: object = None,
-    dtype: object = None,
-    name: str | None = None,
-) -> Tensor:
-    """`on_true_tile` where one comparison of indices holds, and else `on_false_value`."""
-    tile, given = as_tensor(on_true_tile, "affine_select"), Mask.of(pred)
-    selection = None if mask is None else select(Mask.of(mask), tile.shape)
-    box = selection.box if selection else whole_box(tile.shape)
-    terms = [(aligned(ramp, tile.shape).within(box), how) for ramp, how in given.terms]
-
-    def run(data: NkiTensor) -> NkiTensor:
-        kept, dst = in_sbuf(data), like(data, dtype)
-        current.affine_select(
-            dst,
-            on_true_tile=kept,
-            on_false_value=on_false_value,
-            name=name,
-            pred=Mask(terms, given.truths),
-        )
-        return dst
-
-    return compute(run, tile, mask=mask)
-
-
-def range_select(
-    *,
-    on_true_tile: object,
-    comp_op0: object,
-    comp_op1: object,
-    bound0: object,
-    bound1: object,
-    reduce_cmd: ReduceCommand = ReduceCommand.idle,
-    reduce_res: object = None,
-    reduce_op: object = np.amax,
-    range_start: int = 0,
-    on_false_value: float = FLOAT32_MIN,
-    mask: object = None,
-    dtype: object = None,
-    name: str | None = None,
-) -> Tensor:
-    """The elements whose position compares so with both bounds, and else the lowest float32."""
-    tile = as_tensor(on_true_tile, "range_select")
-    selection = None if mask is None else select(Mask.of(mask), tile.shape)
-    start = range_start + (selection.box[-1].start if selection else 0)
-
-    def run(data: NkiTensor, low: NkiTensor, high: NkiTensor, total: NkiTensor | None) -> NkiTensor:
-        tests = (
-            _operator(comp_op0),
-            _operator(comp_op1),
-            _column(low, len(data)),
-            _column(high, len(data)),
-        )
-        current.range_select(
-            dst := like(data, dtype),
-            data,
-            *tests,
-            reduce_cmd,
-            total,
-            _operator(reduce_op),
-            start,
-            on_false_value,
-            name,
-        )
-        return dst
-
-    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask)
-
-
-Operand.FUNCTIONS["iota"] = iota

@@ -22,13 +22,9 @@ from nki_frontend.classic.constants import fp32
 from nki_frontend.classic.instructions import (
     activation,
     activation_reduce,
-    affine_select,
     dropout,
-    iota,
-    memset,
     nc_matmul,
     nc_transpose,
-    range_select,
     reciprocal,
     scalar_tensor_tensor,
     tensor_copy,
@@ -39,6 +35,7 @@ from nki_frontend.classic.instructions import (
     tensor_tensor,
     tensor_tensor_scan,
 )
+from nki_frontend.classic.positions import affine_select, iota, memset, range_select
 from nki_frontend.classic.row_instructions import (
     bn_aggr,
     bn_stats,

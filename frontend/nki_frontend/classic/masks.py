@@ -13,14 +13,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from nki_dialect.diagnostics import (
-    Code,
-)
+from nki_dialect.diagnostics import Code
 from nki_dialect.dtypes import DType
-from nki_dialect.enums import (
-    Comparison,
-    Space,
-)
+from nki_dialect.enums import Comparison, Space
 from nki_dialect.tracer.index_tiles import (
     Box,
     IndexTile,
@@ -32,16 +27,9 @@ from nki_dialect.tracer.index_tiles import (
 from nki_dialect.tracer.masked_copies import part_of
 from nki_dialect.tracer.scopes import forgotten
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    GatherView,
-    NkiTensor,
-    Wrapper,
-)
+from nki_dialect.tracer.tensor import GatherView, NkiTensor, Wrapper
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    broadcasting,
-    transfers,
-)
+from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.functions.operands import in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.tensor import Contents, Tensor, as_tensor, result

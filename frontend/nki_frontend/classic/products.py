@@ -10,23 +10,13 @@ from typing import Any
 
 from nki_dialect import dtypes
 from nki_dialect.dtypes import float32
-from nki_dialect.enums import (
-    Engine,
-    MatmulMode,
-    Space,
-)
-from nki_dialect.tracer.index_tiles import (
-    Mask,
-)
+from nki_dialect.enums import Engine, MatmulMode, Space
+from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-)
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    broadcasting,
-)
+from nki_frontend.api.functions import broadcasting
 from nki_frontend.api.functions.operands import copied, dtype_or, in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.masks import (

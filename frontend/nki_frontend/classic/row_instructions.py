@@ -9,34 +9,22 @@ from typing import Any
 import numpy as np
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-)
+from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
-from nki_dialect.enums import (
-    Engine,
-    ReduceCommand,
-)
+from nki_dialect.enums import Engine, ReduceCommand
 from nki_dialect.operators import Operator
 from nki_dialect.ops.search import SOUGHT
-from nki_dialect.tracer.index_tiles import (
-    Mask,
-)
+from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.recorder import active
-from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-    Wrapper,
-)
+from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    broadcasting,
-    elementwise,
-)
+from nki_frontend.api.functions import broadcasting, elementwise
 from nki_frontend.api.functions.operands import converted, dtype_or
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.instructions import like, tensor_copy, written
+from nki_frontend.classic.instructions import tensor_copy
 from nki_frontend.classic.masks import Extent, compute, cut, in_bounds, select
+from nki_frontend.classic.operands import like, written
 from nki_frontend.classic.tensor import Tensor, as_tensor, result
 
 
@@ -246,6 +234,9 @@ def tensor_scalar_cumulative(
 ) -> None:
     """`dst[i] = (src[i] <op0> imm0) <op1> dst[i - 1]`."""
     _check_dtype(dst, dtype)
+    if imm1 is not None and reduce_cmd is not ReduceCommand.load_reduce:
+        warn_here("tensor_scalar_cumulative: `imm1` has no effect without load_reduce")
+        imm1 = None
     _in_place(
         current.tensor_scalar_cumulative, dst, src, op0, op1, imm0, imm1, reduce_cmd, mask=mask
     )

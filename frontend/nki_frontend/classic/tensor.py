@@ -10,31 +10,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import (
-    KernelAssertionError,
-    KernelTypeError,
-)
+from nki_dialect.diagnostics import KernelAssertionError, KernelTypeError
 from nki_dialect.dtypes import DType
-from nki_dialect.enums import (
-    Space,
-)
+from nki_dialect.enums import Space
 from nki_dialect.ops.fields import describe
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.tracer import arguments
-from nki_dialect.tracer.index_tiles import (
-    IndexTile,
-    Mask,
-)
+from nki_dialect.tracer.index_tiles import IndexTile, Mask
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record, Scope
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-    Wrapper,
-)
-from nki_frontend.api.functions import (
-    broadcasting,
-)
+from nki_dialect.tracer.tensor import NkiTensor, Wrapper
+from nki_frontend.api.functions import broadcasting, transfers
+from nki_frontend.api.memory import ndarray as new_tensor
 from nki_frontend.classic.indexing import Offset, indexed
 
 
@@ -242,3 +230,12 @@ def as_tensor(value: object, function: str) -> Tensor:
         return as_tensor(Operand.FUNCTIONS["iota"](value, dtypes.int32), function)
     message = f"{function}: expected a tensor, found {describe(value)}"
     raise error_here(message, kind=KernelTypeError)
+
+
+def as_result(value: Wrapper) -> NkiTensor:
+    """What a kernel returns. A tile is stored first."""
+    view = value.unwrapped()
+    if not view.buffer.on_chip:
+        return view
+    transfers.assign(stored := new_tensor(view.shape, view.dtype, Space.SHARED_HBM), view)
+    return stored

@@ -5,27 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from nki_dialect.diagnostics import (
-    KernelTypeError,
-)
-from nki_dialect.enums import (
-    DescriptorMode,
-    OutOfBoundsMode,
-    Space,
-)
-from nki_dialect.tracer.index_tiles import (
-    Mask,
-)
+from nki_dialect.enums import DescriptorMode, OutOfBoundsMode, Space
+from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.masked_copies import part_of
-from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import (
-    NkiTensor,
-)
+from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions import (
-    broadcasting,
-    transfers,
-)
+from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf, is_number
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.assignment import assign
@@ -171,12 +157,11 @@ def dma_transpose(
     dge_mode: DescriptorMode = DescriptorMode.unknown,
     name: str | None = None,
 ) -> Tensor:
-    """A new tile with the first and the last axis of `src` swapped. Its elements have 2 bytes."""
+    """A new tile with the first and the last axis of `src` swapped."""
 
     def run(view: NkiTensor) -> NkiTensor:
         if view.dtype.itemsize > 2:
-            message = f"dma_transpose: `src` cannot be {view.dtype}: use nl.load_transpose2d"
-            raise error_here(message, kind=KernelTypeError)
+            warn_here(f"the vendor's compiler refuses a dma_transpose of {view.dtype}")
         return _transposed(view, dtype, axes=axes, dge_mode=dge_mode, name=name)
 
     return compute(run, as_tensor(src, "dma_transpose"), mask=mask, extent=Extent.TRANSPOSED)

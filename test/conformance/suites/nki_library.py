@@ -30,6 +30,8 @@ def run(checkout, path, options):
             "NEURON_PLATFORM_TARGET_OVERRIDE": target,
             "NEURON_PYTHONHASHSEED": "0",  # upstream draws some cases at random
             "PYTHONHASHSEED": "0",
+            # Some MX cases expect zeros in the rows of a scale tile that nothing writes.
+            **({"NKI_UNDEFINED_INTEGER": "0"} if target == "trn3" else {}),
             **({"NKILIB_SIMULATION_RUN_ALL": "1"} if any_size else {}),
         }
         return run_pytest(

@@ -4,6 +4,8 @@ from foreign_pytest import run_pytest
 
 SOURCE = "aws-neuron/aws-neuron-sdk at tag v2.32.0"
 LANDMARK = "nki/test"
+_UNROUNDED = "test_nki_isa_activation.py"
+"""It asks for a bfloat16 result, and expects it to have the precision of float32."""
 
 
 def kernels(checkout):
@@ -12,4 +14,7 @@ def kernels(checkout):
 
 
 def run(checkout, path, options):
-    return list(run_pytest(path, ["-p", "suites.seeding", *options]).values())
+    # The cases are methods. Functions named `test_*` are kernels.
+    arguments = ["-p", "suites.seeding", "-o", "python_functions=", *options]
+    environment = {"NKI_PRECISE_FP": "0"} if path.name == _UNROUNDED else {}
+    return list(run_pytest(path, arguments, environment=environment).values())

@@ -1,0 +1,138 @@
+"""The classic instructions whose results depend on an element's position, or on nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nki_dialect.enums import Engine, ReduceCommand
+from nki_dialect.ops.running_reductions import FLOAT32_MIN
+from nki_dialect.tracer import arguments
+from nki_dialect.tracer.index_tiles import IndexTile, Mask, Ramp, whole_box
+from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api import isa as current
+from nki_frontend.api.functions.operands import (
+    in_sbuf,
+)
+from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.masks import Masked, aligned, compute, select
+from nki_frontend.classic.operands import column, like, operator_of, written
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
+
+
+def _defined(tile: NkiTensor, mask: object) -> Tensor:
+    """A new tile that no operand shapes, of which `mask` selects the part to assign."""
+    made = result(tile)
+    if mask is None:
+        return made
+    selection = select(Mask.of(mask), tile.shape)
+    masked = Masked(
+        Tensor(part_of(tile, selection.box) if selection else tile), tile.shape, selection
+    )
+    masked.lies_in(tile)
+    return masked
+
+
+def memset(
+    shape: Sequence[int],
+    value: float,
+    dtype: object,
+    *,
+    mask: object = None,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
+) -> Tensor:
+    """A new tile with one value."""
+    current.memset(tile := new_tile(shape, dtype), value, engine, name)
+    return _defined(tile, mask)
+
+
+def iota(
+    expr: IndexTile | int, dtype: object, *, mask: object = None, name: str | None = None
+) -> Tensor:
+    """A new tile with the values of `nl.arange` or `nl.mgrid` indices."""
+    ramp = expr.ramp if isinstance(expr, IndexTile) else Ramp(arguments.integer(expr, "`expr`"))
+    shape = (*ramp.shape, 1, 1)[: max(2, len(ramp.shape))]
+    steps = (*ramp.steps, 0, 0)[: len(shape)]
+    current.iota(
+        tile := new_tile(shape, dtype), IndexTile(Ramp(ramp.start, shape, steps)), name=name
+    )
+    return _defined(tile, mask)
+
+
+def affine_select(
+    pred: object,
+    on_true_tile: object,
+    on_false_value: float,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """`on_true_tile` where one comparison of indices holds, and else `on_false_value`."""
+    tile, given = as_tensor(on_true_tile, "affine_select"), Mask.of(pred)
+    selection = None if mask is None else select(Mask.of(mask), tile.shape)
+    box = selection.box if selection else whole_box(tile.shape)
+    terms = [(aligned(ramp, tile.shape).within(box), how) for ramp, how in given.terms]
+
+    def run(data: NkiTensor) -> NkiTensor:
+        kept, dst = in_sbuf(data), like(data, dtype)
+        current.affine_select(
+            dst,
+            on_true_tile=kept,
+            on_false_value=on_false_value,
+            name=name,
+            pred=Mask(terms, given.truths),
+        )
+        return dst
+
+    return compute(run, tile, mask=mask)
+
+
+def range_select(
+    *,
+    on_true_tile: object,
+    comp_op0: object,
+    comp_op1: object,
+    bound0: object,
+    bound1: object,
+    reduce_cmd: ReduceCommand = ReduceCommand.idle,
+    reduce_res: object = None,
+    reduce_op: object = np.amax,
+    range_start: int = 0,
+    on_false_value: float = FLOAT32_MIN,
+    mask: object = None,
+    dtype: object = None,
+    name: str | None = None,
+) -> Tensor:
+    """The elements whose position compares so with both bounds, and else the lowest float32."""
+    tile = as_tensor(on_true_tile, "range_select")
+    selection = None if mask is None else select(Mask.of(mask), tile.shape)
+    start = range_start + (selection.box[-1].start if selection else 0)
+
+    def run(data: NkiTensor, low: NkiTensor, high: NkiTensor, total: NkiTensor | None) -> NkiTensor:
+        tests = (
+            operator_of(comp_op0),
+            operator_of(comp_op1),
+            column(low, len(data)),
+            column(high, len(data)),
+        )
+        current.range_select(
+            dst := like(data, dtype),
+            data,
+            *tests,
+            reduce_cmd,
+            total,
+            operator_of(reduce_op),
+            start,
+            on_false_value,
+            name,
+        )
+        return dst
+
+    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask)
+
+
+Operand.FUNCTIONS["iota"] = iota
