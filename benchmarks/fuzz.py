@@ -20,7 +20,7 @@ from pathlib import Path
 # The matrices are tiny, and the processes fill the cores. NumPy reads this when it is imported.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-from random_kernels import ALL_FEATURES, Feature, RandomKernel, random_kernel
+from random_kernels import ALL_FEATURES, Feature, RandomKernel, random_classic_kernel, random_kernel
 from random_kernels.checks import EVENTS, check
 from random_kernels.shrink import shrink
 
@@ -30,6 +30,8 @@ SEEDS_LISTED = 10
 def case_of(args, seed):
     if args.file:
         return RandomKernel(seed, ALL_FEATURES, args.file.read_text())
+    if args.classic:
+        return random_classic_kernel(seed, size=args.size)
     features = args.only or ALL_FEATURES
     allowed = features & ~args.without if args.without else features
     return random_kernel(seed, allowed, size=args.size)
@@ -94,7 +96,11 @@ def parse_arguments():
     add("--file", type=Path, help="check this kernel, on the inputs of the seeds")
     add("--only", type=feature_list, metavar="FEATURES", help="draw from these: pins,stages")
     add("--without", type=feature_list, metavar="FEATURES", help="never draw these")
-    return parser.parse_args()
+    add("--classic", action="store_true", help="write the kernels in the classic API")
+    args = parser.parse_args()
+    if args.classic and (args.only or args.without):
+        parser.error("classic kernels have no features to choose from")
+    return args
 
 
 def main():

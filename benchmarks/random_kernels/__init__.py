@@ -5,7 +5,15 @@ program = case.kernel.trace(*case.inputs())
 print(case)  # its source
 """
 
+from random_kernels.classic import random_classic_kernel
 from random_kernels.features import ALL_FEATURES, NO_FEATURES, Feature
 from random_kernels.generator import RandomKernel, random_kernel
 
-__all__ = ["ALL_FEATURES", "NO_FEATURES", "Feature", "RandomKernel", "random_kernel"]
+__all__ = [
+    "ALL_FEATURES",
+    "NO_FEATURES",
+    "Feature",
+    "RandomKernel",
+    "random_classic_kernel",
+    "random_kernel",
+]

@@ -196,3 +196,13 @@ def test_tiles_take_the_names_of_their_variables():
 
     names = [line.split()[0] for line in ops(nki.jit(kernel).trace(X), "nki.alloc")]
     assert names == ["%weights", "%first", "%second", "%given"]
+
+
+def test_the_value_of_undefined_integers_can_be_chosen(monkeypatch):
+    run = nki.simulate(lambda: stored(nl.ndarray((2, 2), nl.uint8)))
+    assert (run() == 4).all()
+    monkeypatch.setenv("NKI_UNDEFINED_INTEGER", "0")
+    assert (run() == 0).all()
+    monkeypatch.setenv("NKI_UNDEFINED_INTEGER", "many")
+    with pytest.raises(ValueError, match="NKI_UNDEFINED_INTEGER must be from 0 to 127"):
+        run()

@@ -6,7 +6,7 @@ import pytest
 
 from nki_dialect.ops.vector_engine import TensorTensorOp
 from nki_lowering import AllocatePass
-from random_kernels import Feature, random_kernel
+from random_kernels import Feature, random_classic_kernel, random_kernel
 from random_kernels.checks import EVENTS, check
 from random_kernels.shrink import shrink
 
@@ -19,6 +19,7 @@ def test_random_kernels_keep_their_meaning():
     cases += [random_kernel(seed, SCHEDULES | Feature.RUN_TIME_LOOPS) for seed in range(15)]
     cases += [random_kernel(seed, Feature.STAGES | Feature.CARRIED_VALUES) for seed in range(15)]
     cases += [random_kernel(seed, PRESSURE, size=4) for seed in range(10)]
+    cases += [random_classic_kernel(seed, size=3) for seed in range(15)]
     events = Counter()
     for case in cases:
         outcome = check(case)

@@ -317,3 +317,14 @@ def test_a_view_leads_back_to_its_whole_tensor():
         return stored(fetch(x[1:, 2:].view(nl.uint16).base_tensor))
 
     assert_gives(kernel, [ramp(3, 4)], ramp(3, 4))
+
+
+def test_an_empty_slice_is_an_error_only_where_it_is_used():
+    def kernel(x, is_used):
+        nothing = x[nl.ds(0, 0), :]
+        return stored(fetch(nothing if is_used else x))
+
+    x = ramp(4, 4)
+    assert np.array_equal(nki.simulate(kernel)(x, False), x)
+    with pytest.raises(nki.KernelError, match="the empty range"):
+        nki.simulate(kernel)(x, True)

@@ -139,6 +139,7 @@ def _drop_zeroing(target: Tensor, place: NkiTensor) -> None:
 def update(target: Operand, function: str, value: object) -> None:
     """`target += value`, and the like."""
     tile = as_tensor(target, function)
+    active().arrive()  # a known site is not taken for a Python counter
     if function == "add" and isinstance(value, Tensor):
         if isinstance(value, Masked) and tile.mask is None:
             if value.selection is None:

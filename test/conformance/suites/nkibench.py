@@ -25,5 +25,7 @@ def run(checkout, path, options):
     task = next(task for _, kernel, task in _implementations(checkout) if kernel == path)
     files = {"NKIBENCH_KERNEL": str(path), "NKIBENCH_TASK": str(task)}
     case = Path(__file__).with_name("nkibench_case.py")
-    outcomes = run_pytest(case, ["-p", "suites.seeding", *options], environment=files)
+    # Our own settings would make errors of the references' overflow warnings.
+    arguments = ["-p", "suites.seeding", "-o", "filterwarnings=", *options]
+    outcomes = run_pytest(case, arguments, environment=files)
     return [outcome._replace(case=path.stem) for outcome in outcomes.values()]
