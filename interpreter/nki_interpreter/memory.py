@@ -21,23 +21,26 @@ from nki_dialect.types import TensorType
 
 Array = NDArray[Any]
 
-UNDEFINED_VARIABLE = "NKI_UNDEFINED_INTEGER"
+FRESH_VARIABLE = "NKI_FRESH_MEMORY"
+_UNDEFINED_INTEGER = 4
 _UNDEFINED_BYTE = 0xFF
 """A NaN in every float format."""
 
 
-def _undefined_integer() -> int:
-    setting = os.environ.get(UNDEFINED_VARIABLE) or "4"
-    if not (setting.isdecimal() and int(setting) <= np.iinfo(np.int8).max):
-        raise ValueError(f"{UNDEFINED_VARIABLE} must be from 0 to 127, found {setting!r}")
-    return int(setting)
+def _starts_as_zeros() -> bool:
+    setting = os.environ.get(FRESH_VARIABLE) or "marked"
+    if setting not in ("marked", "zeros"):
+        raise ValueError(f"{FRESH_VARIABLE} must be marked or zeros, found {setting!r}")
+    return setting == "zeros"
 
 
 def fill_undefined(array: Array, dtype: DType) -> None:
-    if dtype.is_float:
+    if _starts_as_zeros():
+        array.view(f"u{array.itemsize}")[...] = 0
+    elif dtype.is_float:
         array[...] = np.nan
     elif dtype.is_integer:
-        array[...] = _undefined_integer()
+        array[...] = _UNDEFINED_INTEGER
     else:
         array.view(np.uint8)[...] = _UNDEFINED_BYTE
 
@@ -162,9 +165,8 @@ class Machine:
             return Tensor(tile, np.empty(tile.nbytes, np.uint8), 0, tile.row_bytes, is_fresh=True)
         pitch = self._lengths[tile.space]
         if tile.space not in self._memories:
-            self._memories[tile.space] = np.full(
-                self._partitions * pitch, _UNDEFINED_BYTE, np.uint8
-            )
+            byte = 0 if _starts_as_zeros() else _UNDEFINED_BYTE
+            self._memories[tile.space] = np.full(self._partitions * pitch, byte, np.uint8)
         base = address[0] * pitch + address[1]
         is_fresh = op.placement is not Placement.PINNED
         return Tensor(tile, self._memories[tile.space], base, pitch, is_fresh)

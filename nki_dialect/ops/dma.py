@@ -17,6 +17,7 @@ from nki_dialect.ops.instruction import Cost, Instruction, instruction
 from nki_dialect.targets import Target
 
 _TRANSPOSITIONS = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
+_WITHOUT_SOFTWARE = DescriptorMode.unknown, DescriptorMode.hwdge, DescriptorMode.none
 _HARDWARE_TRANSPOSE_ROWS = 16
 
 
@@ -74,7 +75,7 @@ class DmaTransposeOp(Instruction):
     dst = writes(SBUF)
     src = reads(SBUF + HBM)
     priority = Integer(optional=True)
-    dge_mode = Choice([DescriptorMode.unknown, DescriptorMode.hwdge], DescriptorMode.unknown)
+    dge_mode = Choice(_WITHOUT_SOFTWARE, DescriptorMode.unknown)
 
     def cost(self, target: Target) -> Cost:
         return costs.transfer(target, self.dst, self.src)

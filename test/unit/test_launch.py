@@ -198,11 +198,13 @@ def test_tiles_take_the_names_of_their_variables():
     assert names == ["%weights", "%first", "%second", "%given"]
 
 
-def test_the_value_of_undefined_integers_can_be_chosen(monkeypatch):
-    run = nki.simulate(lambda: stored(nl.ndarray((2, 2), nl.uint8)))
-    assert (run() == 4).all()
-    monkeypatch.setenv("NKI_UNDEFINED_INTEGER", "0")
-    assert (run() == 0).all()
-    monkeypatch.setenv("NKI_UNDEFINED_INTEGER", "many")
-    with pytest.raises(ValueError, match="NKI_UNDEFINED_INTEGER must be from 0 to 127"):
+@pytest.mark.parametrize("address", [None, (0, 0)])
+@pytest.mark.parametrize("dtype", [nl.uint8, nl.bfloat16])
+def test_fresh_memory_can_be_made_zero(dtype, address, monkeypatch):
+    run = nki.simulate(lambda: stored(nl.ndarray((2, 2), dtype, address=address)))
+    assert run().view(np.uint8).any()
+    monkeypatch.setenv("NKI_FRESH_MEMORY", "zeros")
+    assert not run().view(np.uint8).any()
+    monkeypatch.setenv("NKI_FRESH_MEMORY", "ones")
+    with pytest.raises(ValueError, match="NKI_FRESH_MEMORY must be marked or zeros"):
         run()

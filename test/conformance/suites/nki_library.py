@@ -3,6 +3,7 @@
 Where upstream skips all of a kernel's cases for their size, the smallest is run nonetheless.
 """
 
+import os
 import re
 import tempfile
 
@@ -11,6 +12,7 @@ from outcomes import Verdict
 
 SOURCE = "aws-neuron/nki-library at tag 2.29"
 LANDMARK = "src/nkilib_src"
+_FRESH_MEMORY = {"trn2": "marked", "trn3": "zeros"}
 
 
 def kernels(checkout):
@@ -30,8 +32,8 @@ def run(checkout, path, options):
             "NEURON_PLATFORM_TARGET_OVERRIDE": target,
             "NEURON_PYTHONHASHSEED": "0",  # upstream draws some cases at random
             "PYTHONHASHSEED": "0",
-            # Some MX cases expect zeros in the rows of a scale tile that nothing writes.
-            **({"NKI_UNDEFINED_INTEGER": "0"} if target == "trn3" else {}),
+            # The MX cases take padding that nothing writes to be zero, or at least finite.
+            "NKI_FRESH_MEMORY": os.environ.get("NKI_FRESH_MEMORY", _FRESH_MEMORY[target]),
             **({"NKILIB_SIMULATION_RUN_ALL": "1"} if any_size else {}),
         }
         return run_pytest(

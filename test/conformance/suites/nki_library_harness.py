@@ -8,6 +8,7 @@ import sys
 import types
 import zlib
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -105,7 +106,8 @@ def pytest_configure(config):
     from test.utils.test_orchestrator import Orchestrator
 
     Orchestrator._compiled_kernel = None  # it is read in a simulation, but never set
-    Orchestrator._run_simulator_inference = _with_ranks(Orchestrator._run_simulator_inference)
+    run = _with_packed_results(Orchestrator._run_simulator_inference)
+    Orchestrator._run_simulator_inference = _with_ranks(run)
     if config.getoption("sampled_inputs"):
         from test.integration.nkilib.utils import tensor_generators as generators
 
@@ -155,6 +157,29 @@ def _seeded(request):
     seed = zlib.crc32(request.node.name.encode())
     np.random.seed(seed)  # noqa: NPY002
     torch.manual_seed(seed)
+
+
+def _with_packed_results(run_case):
+    """On hardware the harness reads a result's bytes as the golden's dtype. Here it would cast."""
+
+    def run(orchestrator, case):
+        from test.utils import simulation_setup
+
+        def simulate_kernel(*args):
+            outputs = simulate(*args)
+            if not any(np.asarray(output).dtype.names for output in outputs):
+                return outputs
+            goldens = simulation_setup.normalize_golden_output(case.validation_args.golden_output)
+            return [
+                output.view(golden.dtype) if output.dtype.names else output
+                for output, golden in zip(outputs, goldens.values(), strict=True)
+            ]
+
+        simulate = simulation_setup.simulate_kernel
+        with mock.patch.object(simulation_setup, "simulate_kernel", simulate_kernel):
+            return run_case(orchestrator, case)
+
+    return run
 
 
 def _with_ranks(run_one_rank):
