@@ -27,6 +27,8 @@ from nki_dialect.tracer.tensor import (
 from nki_frontend.api.functions import broadcasting
 from nki_frontend.api.functions.operands import copied
 
+_ONLY_INDEX_TILES = {IndexTile}
+
 
 @dataclass(frozen=True)
 class Offset:
@@ -43,6 +45,8 @@ class Offset:
 
 def indexed(view: NkiTensor, keys: tuple[object, ...]) -> NkiTensor:
     kinds = set(map(type, keys))
+    if kinds == _ONLY_INDEX_TILES:
+        return index_by_tiles(view, keys)
     if len(keys) == 1 and keys[0] is ...:
         return view
     if any(issubclass(kind, Wrapper | Offset) for kind in kinds):

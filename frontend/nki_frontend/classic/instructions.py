@@ -29,6 +29,12 @@ from nki_frontend.classic.promotion import promoted
 from nki_frontend.classic.tensor import Tensor, as_tensor
 
 IDENTITIES = {Operator.multiply: 1.0, Operator.maximum: -math.inf, Operator.minimum: math.inf}
+_MATMUL_MODES: dict[object, MatmulMode] = {
+    None: MatmulMode.none,
+    "": MatmulMode.none,
+    "double_row_gen3": MatmulMode.double_row,
+    "double_row": MatmulMode.double_row,
+}
 
 
 def nc_matmul(
@@ -45,12 +51,6 @@ def nc_matmul(
     name: str | None = None,
 ) -> Tensor:
     """`stationary.T @ moving`, in PSUM. `psum += nc_matmul(...)` accumulates."""
-    modes: dict[object, MatmulMode] = {
-        None: MatmulMode.none,
-        "": MatmulMode.none,
-        "double_row_gen3": MatmulMode.double_row,
-        "double_row": MatmulMode.double_row,
-    }
     return products.matmul(
         stationary,
         moving,
@@ -60,7 +60,7 @@ def nc_matmul(
         is_transpose=is_transpose,
         tile_position=tile_position,
         tile_size=tile_size,
-        perf_mode=modes.get(perf_mode, perf_mode),
+        perf_mode=_MATMUL_MODES.get(perf_mode, perf_mode),
         name=name,
     )
 

@@ -31,14 +31,14 @@ from nki_frontend.classic.masks import (
 )
 from nki_frontend.classic.tensor import Tensor, as_tensor, result
 
-_WIDE = (float32, dtypes.tfloat32)
+_WIDE = {float32, dtypes.tfloat32}
 
 
 def _multiplied(stationary: NkiTensor, moving: NkiTensor, **options: Any) -> NkiTensor:
     target, depth = active().target, 1 + (options["perf_mode"] is MatmulMode.double_row)
     kinds = stationary.dtype, moving.dtype
     is_mixed = (kinds[0] in _WIDE) != (kinds[1] in _WIDE)
-    common = float32 if is_mixed or any(kind.is_integer for kind in kinds) else None
+    common = float32 if is_mixed or kinds[0].is_integer or kinds[1].is_integer else None
     stationary, moving = in_sbuf(stationary, common), in_sbuf(moving, common)
     keeps_dtype = options["is_transpose"] and target.has_exact_transpose
     free = moving.shape[1:] if depth == 1 else (moving.size // len(moving) // depth,)

@@ -180,11 +180,13 @@ class Tensor(Operand):
         return f"tensor({self.shape} {self.dtype} in {self.buffer})"
 
     def __getitem__(self, key: object) -> Tensor:
+        if type(key) is tuple:
+            return Tensor(indexed(self.place, key), self.contents)
         if isinstance(key, Mask | bool):
             masked = Tensor(self.place, self.contents)
             masked.mask = Mask.of([key, self.mask] if self.mask is not None else key)
             return masked
-        return Tensor(indexed(self.place, key if type(key) is tuple else (key,)), self.contents)
+        return Tensor(indexed(self.place, (key,)), self.contents)
 
     def __setitem__(self, key: object, value: object) -> None:
         self.FUNCTIONS["assign"](self[key], value)

@@ -48,8 +48,8 @@ def load(
 ) -> Tensor:
     """A new tile with the elements of `src`. Those that `mask` leaves out are undefined."""
     tensor = as_tensor(src, "load")
-    view, given = tensor.unwrapped(), _joined(mask, tensor)
-    if given is None:
+    view = tensor.unwrapped()
+    if (mask is None and tensor.mask is None) or (given := _joined(mask, tensor)) is None:
         return result(_loaded(in_bounds(view), dtype, mode))
     if view.ndim == 1 and type(view) is NkiTensor:
         view = view.reshape((-1, 1))

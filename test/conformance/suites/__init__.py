@@ -4,6 +4,6 @@ Each has a `SOURCE`, a `LANDMARK` that a checkout of it must hold, `kernels(chec
 a path for each name, and `run(checkout, path, options)`, which gives the outcomes.
 """
 
-from suites import nki_library, nki_samples, nkibench, sdk
+from suites import nki_library, nki_samples, nkibench, sdk, sdk_examples
 
 SUITES = {"nki-library": nki_library, "nki-samples": nki_samples, "nkibench": nkibench, "sdk": sdk}

@@ -1,6 +1,7 @@
 """The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it.
 
 Where upstream skips all of a kernel's cases for their size, the smallest is run nonetheless.
+A multi-rank kernel that has no `fast` case gives all its cases.
 """
 
 import os
@@ -20,13 +21,16 @@ def kernels(checkout):
     return {
         f"{path.parent.name}/{path.stem.removeprefix('test_')}": path
         for path in paths
-        if "fast" in path.read_text(encoding="utf-8")
+        if re.search("fast|collective_ranks", path.read_text(encoding="utf-8"))
     }
 
 
 def run(checkout, path, options):
+    source = path.read_text(encoding="utf-8")
+    marks = "fast" if "fast" in source else ""
+
     def on(target, *selection, any_size=False):
-        arguments = ["-p", "suites.nki_library_harness", "-m", "fast", "--test-mode=simulation"]
+        arguments = ["-p", "suites.nki_library_harness", "-m", marks, "--test-mode=simulation"]
         arguments += [f"--platform-target={target}", "--force-local-cleanup"]
         environment = {
             "NEURON_PLATFORM_TARGET_OVERRIDE": target,
@@ -44,7 +48,7 @@ def run(checkout, path, options):
         )
 
     outcomes = on("trn2")
-    if re.search(r"trn3|mx|platforms\(", path.read_text(encoding="utf-8"), re.IGNORECASE):
+    if re.search(r"trn3|mx|platforms\(", source, re.IGNORECASE):
         done = [case for case, outcome in outcomes.items() if not _needs_trn3(outcome)]
         with tempfile.NamedTemporaryFile("w") as listing:
             print(*done, sep="\n", file=listing, flush=True)
