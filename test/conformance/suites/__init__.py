@@ -6,4 +6,10 @@ a path for each name, and `run(checkout, path, options)`, which gives the outcom
 
 from suites import nki_library, nki_samples, nkibench, sdk, sdk_examples
 
-SUITES = {"nki-library": nki_library, "nki-samples": nki_samples, "nkibench": nkibench, "sdk": sdk}
+SUITES = {
+    "nki-library": nki_library,
+    "nki-samples": nki_samples,
+    "nkibench": nkibench,
+    "sdk": sdk,
+    "sdk-examples": sdk_examples,
+}

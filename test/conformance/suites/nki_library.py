@@ -1,7 +1,7 @@
 """The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it.
 
 Where upstream skips all of a kernel's cases for their size, the smallest is run nonetheless.
-A multi-rank kernel that has no `fast` case gives all its cases.
+So it is for a kernel with no `fast` case, though a multi-rank one gives all its cases.
 """
 
 import os
@@ -21,7 +21,7 @@ def kernels(checkout):
     return {
         f"{path.parent.name}/{path.stem.removeprefix('test_')}": path
         for path in paths
-        if re.search("fast|collective_ranks", path.read_text(encoding="utf-8"))
+        if "def test_" in path.read_text(encoding="utf-8")
     }
 
 
@@ -47,6 +47,8 @@ def run(checkout, path, options):
             environment=environment,
         )
 
+    if not marks and "collective_ranks" not in source:
+        return list(on("trn2", "--only-smallest-case", any_size=True).values())
     outcomes = on("trn2")
     if re.search(r"trn3|mx|platforms\(", source, re.IGNORECASE):
         done = [case for case, outcome in outcomes.items() if not _needs_trn3(outcome)]
