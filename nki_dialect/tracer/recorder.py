@@ -63,6 +63,9 @@ class Recorder:
         """The latest run of comparisons of loop indices, each as its left side less its right."""
         self._compared_at = self.root, 0
         self.accumulations: dict[tuple[Storage, int, int], int] = {}
+        self.visits: Counter[tuple[Scope, Site]] = Counter()
+        self.first_values: dict[Hashable, tuple[int, ...]] = {}
+        """The classic addresses that a loop's first iteration has settled."""
         self.open_scopes: list[ScopeKind] = []
         self.open_blocks: list[AbstractContextManager[None]] = []
         """Those that directives have opened. A directive itself may serve many threads."""

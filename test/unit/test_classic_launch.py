@@ -166,3 +166,20 @@ def test_a_static_loop_may_count_and_any_loop_may_add_to_a_tile():
 
     with warnings.catch_warnings(action="error"):
         assert_array_equal(kernel(X), 2 * X.sum(0))
+
+
+def test_an_address_that_a_loop_advances_stays_as_in_its_first_iteration():
+    @nki.jit
+    def kernel(x):
+        out, address = output(x), 64
+        for i in nl.affine_range(4):
+            tiles = []
+            for _ in nl.static_range(2):
+                buffer = ncc.sbuf.mod_alloc(base_addr=address)
+                tiles.append(nl.full((8, 6), len(tiles), x.dtype, buffer=buffer))
+                address += 100_000
+            nl.store(out[i], nl.load(x[i]) + tiles[0] - tiles[1])
+        return out
+
+    with pytest.warns(KernelWarning, match="`address` changes in each iteration"):
+        assert_array_equal(kernel(X), X - 1)

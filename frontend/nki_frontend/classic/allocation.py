@@ -11,6 +11,7 @@ from nki_dialect.enums import Space
 from nki_dialect.targets import Target
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.sites import error_here
+from nki_frontend.classic.counters import as_first_traced
 
 Blocks = tuple[int, ...]
 
@@ -78,6 +79,7 @@ class _Sbuf(_Memory):
         num_free_tiles: Blocks = (),
     ) -> DirectAllocation:
         """Wrap each block index round so many tiles, which lie one after another."""
+        base_addr, base_partition = as_first_traced(base_addr, base_partition)
 
         def place(index: Blocks, rows: int, row_bytes: int) -> tuple[int, int]:
             partition = base_partition + rows * _wrapped(index, num_par_tiles)
@@ -98,6 +100,7 @@ class _Psum(_Memory):
         num_free_tiles: Blocks = (),
     ) -> DirectAllocation:
         """As in SBUF, with the banks wrapped too."""
+        (base_bank,) = as_first_traced(base_bank)
         within = sbuf.mod_alloc(
             base_addr=base_addr,
             base_partition=base_partition,

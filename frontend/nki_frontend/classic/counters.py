@@ -1,24 +1,43 @@
-"""Warns of Python counters in classic loops.
+"""Python counters in classic loops.
 
 The vendor's compiler traces a loop's body once, so a counter advances once. Here it advances in
-every iteration.
+every iteration, which earns a warning. Only an address keeps its first value.
 """
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Hashable
 
 from nki_dialect.diagnostics import KernelWarning
-from nki_dialect.tracer.recorder import Recorder
+from nki_dialect.tracer.ranges import LoopIndex
+from nki_dialect.tracer.recorder import ACTIVE, Recorder
 from nki_dialect.tracer.records import Loop, Region, Scope
 from nki_dialect.tracer.sites import Call
 
 
+def as_first_traced(*values: int) -> tuple[int, ...]:
+    """What this call was given in the first iteration of the loops that the vendor traces once."""
+    recorder = ACTIVE.get()
+    if recorder is None or any(isinstance(value, LoopIndex) for value in values):
+        return values
+    site, scope = recorder.arrive(), recorder.nesting.scope
+    recorder.visits[scope, site] += 1
+    place: list[Hashable] = [site, recorder.visits[scope, site]]
+    while isinstance(loop := scope.part_of, Loop) and _is_traced_once(loop.id.header):
+        assert scope.parent is not None
+        scope = scope.parent
+        place.append(sum(isinstance(item, Loop) and item.id == loop.id for item in scope.items))
+    return recorder.first_values.setdefault((*place, scope), values)
+
+
+def _is_traced_once(header: Call) -> bool:
+    return header.is_users and header.code.iterates_a_range(header.position)
+
+
 def warn_of_counters(recorder: Recorder) -> None:
     on_tiles = {call[:2] for site in recorder.sites.all() for call in site.calls}
-    for code, start, is_users in _repeated_loops(recorder.root):
-        if not is_users or not code.iterates_a_range(start):
-            continue
+    for code, start, _ in filter(_is_traced_once, _repeated_loops(recorder.root)):
         for name, position in code.bumped_in(start):
             if (code, position) not in on_tiles:
                 message = (

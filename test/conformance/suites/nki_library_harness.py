@@ -215,4 +215,6 @@ def _with_ranks(run_one_rank):
 def _inputs_of(case, rank):
     given = case.kernel_input
     inputs = given if isinstance(given, dict) else given.for_rank(rank)
+    # Ranks may be given the same cache, which each updates in its own memory.
+    inputs = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
     return {name.removesuffix(".must_alias_input"): value for name, value in inputs.items()}
