@@ -159,6 +159,11 @@ class IndexTile(_Indices):
     def __mul__(self, factor: object) -> IndexTile:
         return IndexTile(self.ramp * arguments.integer(factor, "the factor of a tile of indices"))
 
+    def __floordiv__(self, other: object) -> NoReturn:
+        raise error_here("indices must be affine, so they cannot be divided", kind=KernelTypeError)
+
+    __mod__ = __truediv__ = __floordiv__
+
     def __neg__(self) -> IndexTile:
         return self * -1
 
@@ -213,6 +218,8 @@ class Mask(classes.mask, metaclass=concrete_tensor_type):
             return value
         if isinstance(value, bool | np.bool_):
             return Mask([], [bool(value)])
+        if type(value) is int and -2 <= value <= 1:  # what `~` and `&` make of Python's bools
+            return Mask([], [bool(value & 1)])
         if isinstance(value, list | tuple):
             parts = [Mask.of(part) for part in value]
             terms = [term for part in parts for term in part.terms]

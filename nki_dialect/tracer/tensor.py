@@ -413,16 +413,16 @@ class GatherView(NkiTensor):
     row_stride: int
     row_count: int
 
-    @staticmethod
+    @classmethod
     def of(
-        source: NkiTensor, layout: Layout, start: int, rows: object, stride: int, count: int
-    ) -> GatherView:
+        cls, source: NkiTensor, layout: Layout, start: int, rows: object, stride: int, count: int
+    ) -> Self:
         if layout.on_chip:
             raise error_here(f"`vector_offset` needs a tensor in HBM, found {source!r}")
         if not isinstance(rows, NkiTensor) or rows.size < layout.shape[0]:
             message = f"`vector_offset` must be a tile of {layout.shape[0]} indices"
             raise error_here(f"{message}, found {rows!r}", kind=KernelTypeError)
-        view = object.__new__(GatherView)
+        view = object.__new__(cls)
         view.storage, view.layout, view.shifts = source.storage, layout, ()
         view.partition, view.start = 0, start
         view.rows, view.row_stride, view.row_count = rows, stride, max(count, 1)

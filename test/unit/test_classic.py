@@ -209,3 +209,106 @@ def test_forms_that_the_chip_would_not_honour_are_warned_of():
 
     with pytest.warns(KernelWarning, match="`imm1` has no effect"):
         assert_array_equal(computed(running_sum, X), X.cumsum(1))
+
+
+def test_a_comparison_can_be_inverted_but_not_branched_on():
+    assert_array_equal(computed(lambda tile: nl.where(~(tile > 0), tile, 0.0), X), X.clip(max=0))
+    assert_array_equal(computed(lambda tile: tile * (tile > 0), X), X.clip(min=0))
+    with pytest.raises(KernelError, match="a tile has no truth value"):
+        computed(max, X, Y)
+
+
+def test_a_matmul_is_added_to_what_another_instruction_left_in_psum():
+    def total(tile):
+        result = nl.transpose(tile)
+        result += nl.matmul(tile, tile, transpose_x=True)
+        return result
+
+    assert_array_equal(computed(total, X[:6]), X[:6].T + X[:6].T @ X[:6])
+
+
+@pytest.mark.parametrize(
+    "reduce", [nl.sum, lambda tile, **more: nisa.tensor_reduce(np.add, tile, **more)]
+)
+def test_a_mask_on_an_axis_that_a_reduction_keeps_selects_results(reduce):
+    def second_sums(tile):
+        sums, (_, half, _) = nl.zeros((8, 2), np.float32), nl.mgrid[0:8, 0:2, 0:3]
+        sums[...] = reduce(tile.reshape((8, 2, 3)), axis=2, mask=half >= 1)
+        return sums
+
+    assert_array_equal(computed(second_sums, X), X.reshape(8, 2, 3).sum(2) * [0, 1])
+
+
+def test_the_mask_of_a_matmul_follows_its_operand_through_the_transpose():
+    def top_rows(a, b):
+        product = nl.zeros((4, 6), np.float32)
+        product[...] = nl.matmul(a, b, mask=nl.arange(4)[:, None] < 3)
+        return product
+
+    assert_array_equal(computed(top_rows, X[:4], Y[:6]), X[:4] @ Y[:6] * (ROW[:4] < 3))
+    with pytest.raises(KernelError, match="give this mask to the operand"):
+        computed(top_rows, X[:4, :4], Y[:4])
+
+
+def test_a_triangular_mask_is_honoured_or_refused_where_a_row_is_reduced():
+    def causal(tile):
+        result, (p, f) = nl.zeros(tile.shape, tile.dtype), nl.mgrid[0:8, 0:6]
+        result[...] = nl.softmax(tile, axis=1, mask=p >= f)
+        return result
+
+    def running(tile):
+        p, f = nl.mgrid[0:8, 0:6]
+        return nisa.tensor_tensor_scan(tile, tile, 0, np.add, np.add, mask=p >= f)
+
+    powers = np.tril(np.exp(X))
+    assert_allclose(computed(causal, X), powers / powers.sum(1, keepdims=True), rtol=1e-5)
+    with pytest.raises(KernelError, match="must select a box"):
+        computed(running, X)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_loop_reduce_starts_from_the_first_value_that_reaches_its_part(first):
+    def sums(tile):
+        result = nl.ndarray((8, 2), np.float32)
+        result[:, 0:1] = 7
+        for i in nl.affine_range(first, 6):
+            result[:, 1:2] = nl.loop_reduce(tile[:, i : i + 1], np.add, [i], mask=~(i < 1))
+        return result
+
+    assert_array_equal(computed(sums, X), np.stack([np.full(8, 7), X[:, 1:].sum(1)], axis=1))
+
+
+def test_a_masked_value_is_stored_only_where_it_is_defined():
+    @nki.jit
+    def kernel(x):
+        out, (_, f) = stored(nl.zeros(x.shape, x.dtype)), nl.mgrid[0:8, 0:6]
+        nl.store(out, nl.copy(nl.load(x, name="input"), mask=f < 4))
+        return out
+
+    assert_gives(kernel, [X], X * (COLUMN < 4))
+    assert '"input"' in ops(kernel.trace(X), "nki.dma_copy")[1]
+
+
+def test_a_broadcast_is_a_tile_of_its_own():
+    def unchanged(tile):
+        nl.broadcast_to(tile, shape=tile.shape)[...] = 0
+        return tile
+
+    assert_array_equal(computed(unchanged, X), X)
+
+
+def test_gathered_rows_may_overhang_under_a_mask():
+    @nki.jit
+    def kernel(x, order, width):
+        p, f = nl.arange(2)[:, None], nl.arange(8)[None, :]
+        return stored(nl.load(x[nl.load(order)[p, 0], f], mask=f < width)[:, 0:6])
+
+    order = np.array([[7], [2]], np.int32)
+    assert_array_equal(kernel(X, order, 6), X[[7, 2]])
+    with pytest.raises(KernelError, match="out of bounds"):
+        kernel(X, order, 7)
+
+
+def test_a_number_can_be_divided_by_a_tile():
+    got = computed(lambda tile: nisa.tensor_scalar(tile, np.divide, 2.0, reverse0=True), X + 9)
+    assert_allclose(got, 2 / (X + 9), rtol=1e-6)

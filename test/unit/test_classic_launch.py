@@ -183,3 +183,14 @@ def test_an_address_that_a_loop_advances_stays_as_in_its_first_iteration():
 
     with pytest.warns(KernelWarning, match="`address` changes in each iteration"):
         assert_array_equal(kernel(X), X - 1)
+
+
+def test_a_tensor_of_blocks_can_be_reshaped_and_viewed():
+    @nki.jit
+    def kernel(x):
+        blocks = nl.ndarray((4, nl.par_dim(8), 6), x.dtype)
+        for i in nl.affine_range(4):
+            blocks[i] = nl.load(x[i])
+        return stored(blocks.reshape((2, 2, 8, 3, 2)).view(np.int32)[1, 0])
+
+    assert_gives(kernel, [X], X[2].reshape(8, 3, 2).view(np.int32))

@@ -99,3 +99,8 @@ def test_only_a_while_can_test_a_register():
     assert_refuses(branches, "only `while register:`")
     assert_refuses(lambda: range(nisa.register_alloc(1)), "no Python value")
     assert_refuses(breaks, "cannot be left by `break`")
+
+
+def test_a_register_cannot_be_compared_in_python():
+    with pytest.raises(nki.KernelError, match="no Python value to compare"):
+        nki.jit(lambda: nisa.register_alloc(0) != 0).trace()

@@ -83,9 +83,9 @@ def finfo(dtype: object) -> np.finfo[Any]:
     return ml_dtypes.finfo(LANE_TYPES[known] if known in LANE_TYPES else _numpy_dtype(dtype))
 
 
-def static_cast(array: ArrayLike, dtype: object) -> Array:
+def static_cast(input_data: ArrayLike, dtype: object) -> Array:
     """A host array's values in another dtype. Packing divides the last axis by four."""
-    values, wanted = np.asarray(array), find_dtype(dtype)
+    values, wanted = np.asarray(input_data), find_dtype(dtype)
     given = find_dtype(values.dtype)
     if given is not None and given.kind is Kind.PACKED:
         values = unpacked(values, given)

@@ -47,6 +47,14 @@ class VirtualRegister(Cell):
         self._loops.append(_WhileLoop(self.cell, frame))
         return True
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, int | float | NkiScalar):
+            message = "a register has no Python value to compare; use `while register:`"
+            raise error_here(message, kind=KernelTypeError)
+        return self is other
+
+    __hash__ = object.__hash__
+
     def __index__(self) -> int:
         message = "a register has no Python value, since it is set only when the kernel runs"
         raise error_here(message, kind=KernelTypeError)

@@ -10,11 +10,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from nki_dialect import ops
+from nki_dialect.analysis.access import reach
 from nki_dialect.diagnostics import KernelTypeError, KernelValueError
 from nki_dialect.dtypes import float32
 from nki_dialect.enums import Comparison, Space
 from nki_dialect.tracer.calls import Folded, record_at
 from nki_dialect.tracer.index_tiles import Mask, OverhangingView, Ramp, whole_box
+from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record
 from nki_dialect.tracer.tensor import NkiTensor
@@ -23,7 +25,7 @@ from nki_frontend.api.functions import transfers
 from nki_frontend.api.functions.operands import is_number
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.masks import Masked, Selection, copy_selected, cut, in_bounds, select
-from nki_frontend.classic.tensor import Operand, Tensor, as_tensor
+from nki_frontend.classic.tensor import Operand, Part, Tensor, as_tensor
 
 _COPIES = (ops.DmaCopyOp, ops.TensorCopyOp)
 _RECORDS_SEARCHED = 12
@@ -54,6 +56,10 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
     if isinstance(source, Masked) and target.mask is None:
         shape, selection, source = source.shape, source.selection, source.part
     elif source is not None and target.mask is not None and selection is not None:
+        if isinstance(source, Masked) and source.shape == shape:
+            selection = select(Mask.of([target.mask, mask_of(source)]), shape)
+        if selection is None:
+            return
         source = Tensor(cut(source.unwrapped(), shape, selection.box))
     if selection is None:
         return
@@ -63,7 +69,10 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
         or tuple(map(len, selection.box)) != shape
     ):
         place = cut(place, shape, selection.box)
-    contents.is_set = contents.is_summed_onto = True
+    contents.is_summed_onto = True
+    if contents.parts is None:
+        contents.parts = {}
+    contents.parts[_part(target.place)] = True
     if source is None:
         assert is_number(value)
         contents.zeroing = None
@@ -149,11 +158,11 @@ def update(target: Operand, function: str, value: object) -> None:
                 tile, value = Tensor(part, tile.contents), value.part
         if _accumulated(tile, value):
             return
-    combined = Operand.FUNCTIONS[function](tile, value, dtype=tile.dtype, mask=_mask_of(value))
+    combined = Operand.FUNCTIONS[function](tile, value, dtype=tile.dtype, mask=mask_of(value))
     assign(tile, combined, is_temporary=True)
 
 
-def _mask_of(value: object) -> Mask | None:
+def mask_of(value: object) -> Mask | None:
     """What a result defines, as a mask on its whole shape."""
     if not isinstance(value, Masked):
         return None
@@ -185,15 +194,36 @@ def _accumulated(target: Tensor, value: Tensor) -> bool:
     return True
 
 
+def _part(view: NkiTensor) -> Part:
+    return view.partition, view.start, view.layout
+
+
+def _may_overlap(first: Part, second: Part) -> bool:
+    def spans(partition: int, start: int, layout: Layout) -> list[range]:
+        below, above = reach(zip(layout.strides[1:], layout.shape[1:], strict=True))
+        return [
+            range(partition, partition + layout.shape[0]),
+            range(start + below, start + above + 1),
+        ]
+
+    pairs = zip(spans(*first), spans(*second), strict=True)
+    return all(one.start < other.stop and other.start < one.stop for one, other in pairs)
+
+
 def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
-    """A target that the kernel never set starts from the first iteration's value."""
-    value, was_set = reduction.value, target.contents.is_set
-    if reduction.is_first and not was_set:
-        assign(target, value)
-    else:
-        combined = reduction.function(target, value, dtype=target.dtype, mask=_mask_of(value))
-        assign(target, combined, is_temporary=True)
-    target.contents.is_set = was_set
+    """A target that the kernel never set starts from the first value that reaches it."""
+    value, contents, part = reduction.value, target.contents, _part(target.place)
+    parts = contents.parts = contents.parts or {}
+    if reduction.is_first and not parts.get(part):
+        parts.pop(part, None)
+    if isinstance(value, Masked) and value.selection is None:
+        return
+    was_assigned = parts.get(part, False)
+    assigned = (other for other, is_assigned in parts.items() if is_assigned)
+    if contents.is_set or part in parts or any(_may_overlap(part, other) for other in assigned):
+        value = reduction.function(target, value, dtype=target.dtype, mask=mask_of(value))
+    assign(target, value, is_temporary=value is not reduction.value)
+    parts[part] = was_assigned
 
 
 Operand.FUNCTIONS.update(assign=assign, update=update)

@@ -8,9 +8,11 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+
+import numpy as np
 
 from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.dtypes import DType
@@ -45,12 +47,16 @@ class _Declaration:
     name: str
     fill: float | None
     tiles: dict[Blocks, Tensor] = field(default_factory=dict)
+    source: Callable[[Blocks], Tensor] | None = None
+    """Where the blocks come from, if they are views of another tensor's."""
 
     @property
     def space(self) -> Space:
         return self.buffer.space if isinstance(self.buffer, DirectAllocation) else self.buffer
 
     def new_tile(self, index: Blocks) -> Tensor:
+        if self.source is not None:
+            return self.source(index)
         recorder, address = active(), None
         if isinstance(self.buffer, DirectAllocation) and not recorder.ignores_addresses:
             row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
@@ -115,6 +121,29 @@ class BlockTensor(Operand):
                 return self._outside(index, keys[count:])
             tile = declared.tiles[index] = declared.new_tile(index)
         return Tensor(indexed(tile.place, keys[count:] or (...,)), tile.contents)
+
+    def reshape(self, shape: Sequence[int]) -> BlockTensor:
+        """The blocks may be regrouped and each reshaped, but their partitions stay."""
+        sizes, rows = arguments.shape(shape, total=self.size), self._declared.shape[0]
+        count = self.size // math.prod(self._declared.shape)
+        for axis in range(1, len(sizes) - 1):
+            if (math.prod(sizes[:axis]), sizes[axis]) == (count, rows):
+                return self._viewed(sizes[:axis], sizes[axis:], self.dtype)
+        raise error_here(f"reshape: {sizes} does not keep the blocks and partitions of {self!r}")
+
+    def view(self, dtype: object) -> BlockTensor:
+        (*others, last), wanted = self._declared.shape, arguments.dtype(dtype)
+        inner = *others, last * self.itemsize // wanted.itemsize
+        return self._viewed(self._declared.blocks[len(self._index) :], inner, wanted)
+
+    def _viewed(self, blocks: Blocks, inner: tuple[int, ...], dtype: DType) -> BlockTensor:
+        def source(index: Blocks) -> Tensor:
+            ours = self._declared.blocks[len(self._index) :]
+            tile = self[np.unravel_index(np.ravel_multi_index(index, blocks), ours)]
+            assert isinstance(tile, Tensor)
+            return tile.view(dtype).reshape(inner)
+
+        return BlockTensor(_Declaration(blocks, inner, dtype, self.buffer, "", None, {}, source))
 
     def _sliced(self, keys: tuple[object, ...]) -> BlockTensor:
         """Whole dimensions at the end of a subscript change nothing."""

@@ -18,14 +18,14 @@ from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api import language
 from nki_frontend.api.functions import broadcasting, reductions, selection
-from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf
+from nki_frontend.api.functions.operands import converted, copied, dtype_or, in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import instructions, products
 from nki_frontend.classic.assignment import LoopReduction, assign
 from nki_frontend.classic.instructions import IDENTITIES, tensor_copy
-from nki_frontend.classic.masks import Extent, compute, select
+from nki_frontend.classic.masks import Extent, Reduction, compute, select
 from nki_frontend.classic.promotion import promoted
-from nki_frontend.classic.tensor import Operand, Tensor, as_tensor
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled
 
 Function: TypeAlias = Callable[..., Tensor]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -45,8 +45,11 @@ def _named(name: str, function: Function) -> Function:
 def _unary(function: str, default: DType | None = None) -> Function:
     twin = getattr(language, function)
 
-    def apply(x: object, *, dtype: object = default, mask: object = None) -> Tensor:
-        return compute(lambda view: twin(view, dtype), as_tensor(x, function), mask=mask)
+    def apply(
+        x: object, *, dtype: object = default, mask: object = None, name: str | None = None
+    ) -> Tensor:
+        tile = as_tensor(x, function)
+        return labelled(compute(lambda view: twin(view, dtype), tile, mask=mask), name)
 
     return _named(function, apply)
 
@@ -54,7 +57,9 @@ def _unary(function: str, default: DType | None = None) -> Function:
 def _binary(function: str, default: DType | None = None) -> Function:
     twin, op = getattr(language, function), unaliased(getattr(language, function))
 
-    def apply(x: object, y: object, dtype: object = None, mask: object = None) -> Tensor:
+    def apply(
+        x: object, y: object, dtype: object = None, mask: object = None, name: str | None = None
+    ) -> Tensor:
         def run(left: Any, right: Any) -> NkiTensor:
             natural = default or promoted(left, right)
             if op in operators.BITWISE:
@@ -70,7 +75,7 @@ def _binary(function: str, default: DType | None = None) -> Function:
             made: NkiTensor = twin(left, right, dtype_or(dtype, natural))
             return made
 
-        return compute(run, x, y, mask=mask)
+        return labelled(compute(run, x, y, mask=mask), name)
 
     return _named(function, apply)
 
@@ -82,12 +87,11 @@ def _reduction(function: str, identity: float | None) -> Function:
         x: object, axis: Axes, *, dtype: object = None, mask: object = None, keepdims: bool = False
     ) -> Tensor:
         tile = as_tensor(x, function)
-        extent = Extent.COLUMNS if axis in (0, (0,), [0]) else Extent.ROWS
         return compute(
             lambda view: twin(view, axis, dtype, keepdims),
             tile,
             mask=mask,
-            extent=extent,
+            extent=Reduction(axis),
             identity=identity,
         )
 
@@ -124,7 +128,7 @@ square = _unary("square")
 tan = _unary("tan")
 tanh = _unary("tanh")
 trunc = _unary("trunc")
-logical_not = _unary("logical_not", dtypes.uint8)
+logical_not = _unary("logical_not", dtypes.bool_)
 
 add = _binary("add")
 subtract = _binary("subtract")
@@ -140,15 +144,15 @@ bitwise_xor = _binary("bitwise_xor")
 left_shift = _binary("left_shift")
 right_shift = _binary("right_shift")
 divide = _binary("divide")
-equal = _binary("equal", dtypes.uint8)
-not_equal = _binary("not_equal", dtypes.uint8)
-less = _binary("less", dtypes.uint8)
-less_equal = _binary("less_equal", dtypes.uint8)
-greater = _binary("greater", dtypes.uint8)
-greater_equal = _binary("greater_equal", dtypes.uint8)
-logical_and = _binary("logical_and", dtypes.uint8)
-logical_or = _binary("logical_or", dtypes.uint8)
-logical_xor = _binary("logical_xor", dtypes.uint8)
+equal = _binary("equal", dtypes.bool_)
+not_equal = _binary("not_equal", dtypes.bool_)
+less = _binary("less", dtypes.bool_)
+less_equal = _binary("less_equal", dtypes.bool_)
+greater = _binary("greater", dtypes.bool_)
+greater_equal = _binary("greater_equal", dtypes.bool_)
+logical_and = _binary("logical_and", dtypes.bool_)
+logical_or = _binary("logical_or", dtypes.bool_)
+logical_xor = _binary("logical_xor", dtypes.bool_)
 
 sum = _reduction("sum", 0.0)
 prod = _reduction("prod", IDENTITIES[Operator.multiply])
@@ -165,13 +169,13 @@ def copy(
     return tensor_copy(as_tensor(src, "copy"), mask=mask, dtype=dtype, name=name)
 
 
-def all(x: object, axis: Axes, *, dtype: object = dtypes.uint8, mask: object = None) -> Tensor:
+def all(x: object, axis: Axes, *, dtype: object = dtypes.bool_, mask: object = None) -> Tensor:
     """1 where no element over `axis` is zero."""
     return compute(
         lambda view: reductions.all(view, axis, dtype),
         x,
         mask=mask,
-        extent=Extent.ROWS,
+        extent=Reduction(axis),
         identity=1.0,
     )
 
@@ -190,7 +194,7 @@ def softmax(
         working = converted(view, dtype_or(compute_dtype, view.dtype))
         return reductions.softmax(working, axis, dtype_or(dtype, view.dtype))
 
-    return compute(run, x, mask=mask)
+    return compute(run, x, mask=mask, extent=Extent.RUNNING, identity=-math.inf)
 
 
 def rms_norm(
@@ -209,7 +213,7 @@ def rms_norm(
     def run(view: NkiTensor, weights: NkiTensor) -> NkiTensor:
         return reductions.rms_norm(view, weights, axis, n, epsilon, dtype, compute_dtype)
 
-    return compute(run, x, w, mask=mask)
+    return compute(run, x, w, mask=mask, extent=Extent.RUNNING, identity=0.0)
 
 
 def where(
@@ -249,7 +253,10 @@ def transpose(x: object, *, dtype: object = None, mask: object = None) -> Tensor
 def matmul(x: object, y: object, *, transpose_x: bool = False, mask: object = None) -> Tensor:
     """`x @ y`, or `x.T @ y`, in PSUM."""
     if not transpose_x:
-        tile = as_tensor(x, "matmul")
+        tile, y = as_tensor(x, "matmul"), as_tensor(y, "matmul")
+        if mask is not None:
+            left, right = products.shares(Mask.of(mask), (tile, y), same_rows=False)
+            tile, y, mask = tile[left], y[right], None
         x = transpose(Tensor(tile.unwrapped()))
         if tile.mask is not None:
             flipped = [
@@ -261,7 +268,12 @@ def matmul(x: object, y: object, *, transpose_x: bool = False, mask: object = No
 
 def broadcast_to(src: object, shape: Sequence[int]) -> Tensor:
     """A tile of `shape` that repeats `src` where that has size 1."""
-    return compute(lambda view: broadcasting.broadcast_to(view, shape), src)
+
+    def run(view: NkiTensor) -> NkiTensor:
+        repeated = broadcasting.broadcast_to(view, shape)
+        return copied(view, view.dtype) if repeated is view else repeated
+
+    return compute(run, src)
 
 
 def expand_dims(data: object, axis: int | Sequence[int]) -> Tensor:
@@ -304,8 +316,13 @@ def all_reduce(
     *,
     dtype: object = None,
     mask: object = None,
+    parallel_reduce: bool = True,
+    asynchronous: bool = False,
 ) -> Tensor:
-    """The reduction of a tile over the programs along some axes. The grid may have two programs."""
+    """The reduction of a tile over the programs along some axes. The grid may have two programs.
+
+    The last two arguments steer only the vendor's schedule.
+    """
     recorder, count = active(), language.num_programs(program_axes)
     if count == 1:
         return copy(x, mask=mask, dtype=dtype)

@@ -10,6 +10,7 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.index_tiles import (
     IndexGrid,
     IndexTile,
+    OverhangingView,
     Ramp,
     common_shape,
     index_by_tiles,
@@ -41,6 +42,14 @@ class Offset:
         return Offset(self.indices, (IndexTile(self.ramp) + other).ramp)
 
     __radd__ = __add__
+
+
+class OverhangingGather(GatherView):
+    """Its rows reach out of bounds, so it serves only under a mask."""
+
+    __slots__ = ("row",)
+
+    row: OverhangingView
 
 
 def indexed(view: NkiTensor, keys: tuple[object, ...]) -> NkiTensor:
@@ -135,14 +144,17 @@ def _indirectly(view: NkiTensor, keys: tuple[object, ...]) -> NkiTensor:
 
     below, above = ramp.extremes()
     stride, count = view.strides[axis], view.shape[axis] - above
-    if type(first) is not NkiTensor:
-        raise error_here(
-            "beside run-time indices, the others must be in bounds", Code.OUT_OF_BOUNDS
-        )
     if indices.size == 1:
+        if isinstance(first, OverhangingView):
+            message = "beside one run-time index, the others must be in bounds"
+            raise error_here(message, Code.OUT_OF_BOUNDS)
         index = run_time_index(indices, view.layout, view.layout.on_chip and axis == 0)
         shifts = (*first.shifts, Shift(index, stride, -below, count - 1))
         return new_view(first.storage, first.layout, first.partition, first.start, shifts)
     if first.strides[0]:
         raise error_here("only the run-time indices may vary along the first dimension")
+    if isinstance(first, OverhangingView):
+        gather = OverhangingGather.of(view, first.layout, first.start, indices, stride, count)
+        gather.row = first
+        return gather
     return GatherView.of(view, first.layout, first.start, indices, stride, count)

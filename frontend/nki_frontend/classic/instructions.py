@@ -23,10 +23,10 @@ from nki_frontend.api.functions.operands import (
 )
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import products
-from nki_frontend.classic.masks import Extent, compute
+from nki_frontend.classic.masks import Extent, Reduction, compute
 from nki_frontend.classic.operands import column, like, operator_of, pair, written
 from nki_frontend.classic.promotion import promoted
-from nki_frontend.classic.tensor import Tensor, as_tensor
+from nki_frontend.classic.tensor import Tensor, as_tensor, labelled
 
 IDENTITIES = {Operator.multiply: 1.0, Operator.maximum: -math.inf, Operator.minimum: math.inf}
 _MATMUL_MODES: dict[object, MatmulMode] = {
@@ -66,10 +66,15 @@ def nc_matmul(
 
 
 def nc_transpose(
-    data: object, *, mask: object = None, dtype: object = None, engine: Engine = Engine.unknown
+    data: object,
+    *,
+    mask: object = None,
+    dtype: object = None,
+    engine: Engine = Engine.unknown,
+    name: str | None = None,
 ) -> Tensor:
     """The partition axis swapped with the free axes."""
-    return products.transpose(data, mask, dtype, engine)
+    return labelled(products.transpose(data, mask, dtype, engine), name)
 
 
 def activation(
@@ -107,7 +112,8 @@ def activation(
         )
         return dst
 
-    return compute(run, data, bias, scale, written(reduce_res), mask=mask)
+    extent = Extent.ELEMENTS if reduce_op is None else Extent.RUNNING
+    return compute(run, data, bias, scale, written(reduce_res), mask=mask, extent=extent)
 
 
 def activation_reduce(
@@ -212,13 +218,16 @@ def tensor_scalar(
     """`(data <op0> operand0) <op1> operand1`."""
 
     def run(data: NkiTensor, first: Any, second: Any) -> NkiTensor:
+        dst, function = like(data, dtype, first, second), op0
+        if reverse0 and operator_of(op0) is Operator.divide:
+            data, function = elementwise.transform(Operator.reciprocal, data), Operator.multiply
         stages = (
-            *_stage(op0, first, data, reverse0),
+            *_stage(function, first, data, reverse0),
             reverse0,
             *_stage(op1, second, data, reverse1),
             reverse1,
         )
-        current.tensor_scalar(dst := like(data, dtype, first, second), data, *stages, engine, name)
+        current.tensor_scalar(dst, data, *stages, engine, name)
         return dst
 
     return compute(run, as_tensor(data, "tensor_scalar"), operand0, operand1, mask=mask)
@@ -245,7 +254,7 @@ def tensor_scalar_reduce(
         )
         return dst
 
-    return compute(run, data, operand0, written(reduce_res), mask=mask)
+    return compute(run, data, operand0, written(reduce_res), mask=mask, extent=Extent.RUNNING)
 
 
 def scalar_tensor_tensor(
@@ -297,7 +306,7 @@ def tensor_tensor_scan(
         )
         return dst
 
-    return compute(run, data0, data1, initial, mask=mask)
+    return compute(run, data0, data1, initial, mask=mask, extent=Extent.RUNNING)
 
 
 def tensor_reduce(
@@ -326,7 +335,7 @@ def tensor_reduce(
         run,
         as_tensor(data, "tensor_reduce"),
         mask=mask,
-        extent=Extent.ROWS,
+        extent=Reduction(axis),
         identity=IDENTITIES.get(function, 0.0),
     )
 
@@ -343,7 +352,7 @@ def tensor_partition_reduce(
         return dst
 
     return compute(
-        run, data, mask=mask, extent=Extent.COLUMNS, identity=IDENTITIES.get(function, 0.0)
+        run, data, mask=mask, extent=Reduction(0), identity=IDENTITIES.get(function, 0.0)
     )
 
 

@@ -32,6 +32,7 @@ from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.functions.operands import in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
+from nki_frontend.classic.indexing import OverhangingGather
 from nki_frontend.classic.tensor import Contents, Tensor, as_tensor, result
 
 Shape: TypeAlias = tuple[int, ...]
@@ -106,6 +107,8 @@ def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
         spans += map(range, view.shape[len(spans) :])
     if isinstance(view, GatherView):
         rows = part_of(view.rows, [spans[0], *whole_box(view.rows.shape[1:])])
+        if isinstance(view, OverhangingGather) and (problem := view.row.overhang(spans)):
+            raise error_here(problem, Code.OUT_OF_BOUNDS)
         part = part_of(view, [range(len(spans[0])), *spans[1:]])
         return GatherView.of(view, part.layout, part.start, rows, view.row_stride, view.row_count)
     if isinstance(view, OverhangingView) and view.overhang(spans):
@@ -115,6 +118,8 @@ def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
 
 
 def in_bounds(view: NkiTensor) -> NkiTensor:
+    if isinstance(view, OverhangingGather):
+        in_bounds(view.row)
     if isinstance(view, OverhangingView):
         raise error_here(str(view.overhang(whole_box(view.shape))), Code.OUT_OF_BOUNDS)
     return view
@@ -135,7 +140,7 @@ class Masked(Tensor):
     __slots__ = ("_is_whole", "_shape", "part", "selection")
 
     def __init__(self, part: Tensor, shape: Shape, selection: Selection | None) -> None:
-        super().__init__(part.place, Contents(is_set=True))
+        super().__init__(part.place, Contents(is_set=True, is_summed_onto=True))
         self.part, self._shape, self.selection = part, shape, selection
         self._is_whole = part.shape == shape
 
@@ -162,15 +167,33 @@ class Extent(Enum):
     ROWS = auto()
     """Each partition gives a row that depends on all its elements."""
     TRANSPOSED = auto()
-    COLUMNS = auto()
-    """All partitions give one row."""
+    RUNNING = auto()
+    """One for each element, but it or a second result depends on the whole row."""
+
+
+class Reduction(NamedTuple):
+    """The extent of a result that has lost these axes, or all the free ones."""
+
+    axis: int | Sequence[int] | None
+
+    def of(self, shape: Shape, box: Box, rank: int) -> tuple[Shape, Selection]:
+        """The shape of a result of so many dimensions, and what `box` leaves of it."""
+        given = range(1, len(shape)) if self.axis is None else np.atleast_1d(self.axis)
+        reduced, single = {axis % len(shape) for axis in given}, (1, range(1))
+        kept = [
+            single if axis in reduced else dimension
+            for axis, dimension in enumerate(zip(shape, box, strict=True))
+            if axis not in reduced or axis == 0 or rank == len(shape)
+        ]
+        sizes, spans = zip(*kept, *[single] * (rank - len(kept)), strict=True)
+        return sizes, Selection(list(spans))
 
 
 def compute(
     function: Callable[..., NkiTensor],
     *operands: object,
     mask: object = None,
-    extent: Extent = Extent.ELEMENTS,
+    extent: Extent | Reduction = Extent.ELEMENTS,
     identity: float | None = None,
 ) -> Tensor:
     """Call `function` on the operands' views. `identity` may stand for unselected elements."""
@@ -184,7 +207,7 @@ def compute(
         views.append(operand)
     if mask is None or mask is True:
         for view in views:
-            if type(view) is OverhangingView:
+            if type(view) is not NkiTensor and isinstance(view, NkiTensor):
                 in_bounds(view)
         return result(function(*views))
     return _under_mask(function, views, Mask.of(mask), extent, identity)
@@ -194,17 +217,16 @@ def _under_mask(
     function: Callable[..., NkiTensor],
     views: list[Any],
     mask: Mask,
-    extent: Extent,
+    extent: Extent | Reduction,
     identity: float | None,
 ) -> Tensor:
     tiles = [view for view in views if isinstance(view, NkiTensor)]
-    shape = (
-        broadcasting.common_shape("mask", *tiles) if extent is Extent.ELEMENTS else tiles[0].shape
-    )
+    broadcasts = extent in (Extent.ELEMENTS, Extent.RUNNING)
+    shape = broadcasting.common_shape("mask", *tiles) if broadcasts else tiles[0].shape
     selection = select(mask, shape)
     if selection is None:
         return skipped(function, views)
-    is_mixing = extent in (Extent.ROWS, Extent.COLUMNS)
+    is_mixing = extent not in (Extent.ELEMENTS, Extent.TRANSPOSED)
     if is_mixing and selection.terms and identity is None:
         raise error_here("the mask of this instruction must select a box of elements")
 
@@ -228,8 +250,8 @@ def _under_mask(
             (shape[0], *made.shape[1:]),
             Selection([selection.box[0], *whole_box(made.shape[1:])]),
         )
-    elif extent is Extent.COLUMNS:
-        shape, selection = (1, *shape[1:]), Selection([range(1), *selection.box[1:]])
+    elif isinstance(extent, Reduction):
+        shape, selection = extent.of(shape, selection.box, made.ndim)
     return made if made.shape == shape and not selection.terms else Masked(made, shape, selection)
 
 

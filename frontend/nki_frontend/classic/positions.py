@@ -17,7 +17,7 @@ from nki_frontend.api.functions.operands import (
     in_sbuf,
 )
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.masks import Masked, aligned, compute, select
+from nki_frontend.classic.masks import Extent, Masked, aligned, compute, select
 from nki_frontend.classic.operands import column, like, operator_of, written
 from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
 
@@ -132,7 +132,8 @@ def range_select(
         )
         return dst
 
-    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask)
+    extent = Extent.ELEMENTS if reduce_cmd is ReduceCommand.idle else Extent.RUNNING
+    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask, extent=extent)
 
 
 Operand.FUNCTIONS["iota"] = iota

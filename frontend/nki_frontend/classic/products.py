@@ -48,9 +48,9 @@ def _multiplied(stationary: NkiTensor, moving: NkiTensor, **options: Any) -> Nki
     return product
 
 
-def _shares(mask: Mask, operands: Sequence[Tensor]) -> list[Mask]:
+def shares(mask: Mask, operands: Sequence[Tensor], *, same_rows: bool = True) -> list[Mask]:
     """Each operand's own mask, with those comparisons of `mask` that have its shape."""
-    shares: list[list[object]] = [[mask.truths, [] if x.mask is None else x.mask] for x in operands]
+    parts: list[list[object]] = [[mask.truths, [] if x.mask is None else x.mask] for x in operands]
     for term in mask.terms:
         sizes = tuple(
             size if step else 1 for size, step in zip(term[0].shape, term[0].steps, strict=True)
@@ -58,10 +58,10 @@ def _shares(mask: Mask, operands: Sequence[Tensor]) -> list[Mask]:
         fits = [
             n for n, x in enumerate(operands) if broadcasting.broadcasts_to(sizes or (1,), x.shape)
         ]
-        if not fits or (len(fits) > 1 and math.prod(sizes[1:]) > 1):
-            raise error_here("nc_matmul: give this mask to the operand that it is for: `x[mask]`")
-        shares[fits[0]].append(Mask([term]))
-    return list(map(Mask.of, shares))
+        if not fits or (len(fits) > 1 and math.prod(sizes[same_rows:]) > 1):
+            raise error_here("matmul: give this mask to the operand that it is for: `x[mask]`")
+        parts[fits[0]].append(Mask([term]))
+    return list(map(Mask.of, parts))
 
 
 def matmul(stationary: object, moving: object, mask: object, **options: Any) -> Tensor:
@@ -69,7 +69,7 @@ def matmul(stationary: object, moving: object, mask: object, **options: Any) -> 
     views = [operand.unwrapped() for operand in operands]
     if (mask is None or mask is True) and operands[0].mask is operands[1].mask is None:
         return result(_multiplied(*map(in_bounds, views), **options))
-    masks = _shares(Mask.of([] if mask is None else mask), operands)
+    masks = shares(Mask.of([] if mask is None else mask), operands)
     left, right = (select(share, view.shape) for share, view in zip(masks, views, strict=True))
     rows = range(0)
     if left is not None and right is not None:

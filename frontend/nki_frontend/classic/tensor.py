@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nki_dialect.ops.fields import describe
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.index_tiles import IndexTile, Mask
+from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record, Scope
 from nki_dialect.tracer.sites import error_here
@@ -25,13 +26,18 @@ from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.memory import ndarray as new_tensor
 from nki_frontend.classic.indexing import Offset, indexed
 
+Part: TypeAlias = tuple[int, int, Layout]
+"""The first partition, the start and the layout of a view."""
+
 
 @dataclass(slots=True)
 class Contents:
     """What has been written to one tensor, which all its views share."""
 
     is_set: bool = False
-    """Whether the kernel has given it values."""
+    """Whether it got values when it was made, or as an instruction's `dst`."""
+    parts: dict[Part, bool] | None = None
+    """Those that were assigned to, and whether by anything but `loop_reduce`."""
     is_summed_onto: bool = False
     """Whether a `+=` must add even to what no matmul wrote."""
     zeroing: tuple[Scope, Record] | None = None
@@ -84,8 +90,19 @@ class Operand(Wrapper):
     def __len__(self) -> int:
         return self.shape[0]
 
+    @property
+    def buffer(self) -> Space:
+        raise NotImplementedError
+
     def __bool__(self) -> bool:
+        """Kernels test optional arguments with `if tensor:`."""
+        if self.buffer.on_chip:
+            message = "a tile has no truth value while the kernel is traced: use nl.where or a mask"
+            raise error_here(message, kind=KernelTypeError)
         return True
+
+    def __floordiv__(self, other: object) -> NoReturn:
+        raise error_here("`//` cannot be applied to a tile: use nl.floor", kind=KernelTypeError)
 
     def assert_shape(self, shape: Sequence[int]) -> Self:
         if self.shape != tuple(shape):
@@ -217,9 +234,18 @@ class Tensor(Operand):
 
 def result(view: NkiTensor) -> Tensor:
     """The tile that an instruction has just made."""
-    made, latest = Tensor(view, Contents(is_set=True)), active().latest
+    made, latest = Tensor(view, Contents(is_set=True, is_summed_onto=True)), active().latest
     if latest is not None and latest[2].get("dst") is view:
         made.origin = latest
+    return made
+
+
+def labelled(made: Tensor, name: str | None) -> Tensor:
+    """Name the instruction that made a tile, or the tile if several did."""
+    if name and made.origin:
+        made.origin[0].label = arguments.label(name)
+    elif name:
+        made.place.storage.label = arguments.label(name)
     return made
 
 

@@ -14,7 +14,7 @@ from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf, is_number
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.assignment import assign
+from nki_frontend.classic.assignment import assign, mask_of
 from nki_frontend.classic.masks import (
     Extent,
     Masked,
@@ -25,7 +25,7 @@ from nki_frontend.classic.masks import (
     in_bounds,
     select,
 )
-from nki_frontend.classic.tensor import Tensor, as_tensor, result
+from nki_frontend.classic.tensor import Tensor, as_tensor, labelled, result
 
 
 def _joined(mask: object, *tensors: Tensor) -> Mask | None:
@@ -45,8 +45,11 @@ def load(
     mask: object = None,
     dtype: object = None,
     mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    name: str | None = None,
 ) -> Tensor:
     """A new tile with the elements of `src`. Those that `mask` leaves out are undefined."""
+    if name:
+        return labelled(load(src, mask=mask, dtype=dtype, mode=mode), name)
     tensor = as_tensor(src, "load")
     view = tensor.unwrapped()
     if (mask is None and tensor.mask is None) or (given := _joined(mask, tensor)) is None:
@@ -71,12 +74,13 @@ def store(
     *,
     mask: object = None,
     mode: OutOfBoundsMode = OutOfBoundsMode.error,
+    name: str | None = None,
 ) -> None:
     """Write a tile, or a number, to `dst`."""
     if is_number(value):
         assign(as_tensor(dst, "store")[Mask.of([] if mask is None else mask)], value)
     else:
-        dma_copy(dst=dst, src=value, mask=mask, oob_mode=mode)
+        dma_copy(dst=dst, src=value, mask=mask, oob_mode=mode, name=name)
 
 
 def dma_copy(
@@ -93,6 +97,8 @@ def dma_copy(
     target, source = as_tensor(dst, "dma_copy"), as_tensor(src, "dma_copy")
     place, view, given = target.unwrapped(), source.unwrapped(), _joined(mask, target, source)
     target.contents.is_set = True
+    if given is None and dst_rmw_op is None and place.shape == view.shape:
+        given = mask_of(source)
     if view.buffer is Space.PSUM:
         view = in_sbuf(view) if type(view) is NkiTensor else view
     if (
