@@ -19,8 +19,9 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The workers fill the cores, so BLAS gets no threads of its own.
 unit: setup
-	$(BIN)/pytest
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4
 
 # lit finds nki-opt, nki-run and filecheck on PATH.
 lit: setup

@@ -26,8 +26,9 @@ def repeated(program, times):
 
 
 def repeated_random_kernel(seed, times):
-    """Without hand-written stages, whose schedule may be refused."""
-    return repeated(random_kernel(seed, ALL_FEATURES & ~Feature.STAGES).trace().lower(), times)
+    """On one core, and without hand-written stages, whose schedule may be refused."""
+    features = ALL_FEATURES & ~(Feature.STAGES | Feature.TWO_CORES)
+    return repeated(random_kernel(seed, features).trace().lower(), times)
 
 
 def long_kernel(seed, instructions=6000):

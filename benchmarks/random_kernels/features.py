@@ -53,3 +53,5 @@ class Feature(Flag):
 
 NO_FEATURES = Feature(0)
 ALL_FEATURES = ~NO_FEATURES
+LOOPS_ON_DATA = Feature.RUN_TIME_LOOPS | Feature.VIRTUAL_REGISTERS
+"""Those that give loops whose trip counts are known only at run time."""

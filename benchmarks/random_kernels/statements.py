@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import accumulate
 
-from random_kernels.features import Feature
+from random_kernels.features import LOOPS_ON_DATA, Feature
 from random_kernels.instructions import INSTRUCTIONS, is_even
 from random_kernels.operands import (
     EXACT,
@@ -208,7 +208,7 @@ def allocation_scope(w: Writer) -> None:
 
 @STATEMENTS.add(1, Feature.NO_REORDER)
 def no_reorder(w: Writer) -> None:
-    with w.indented("with ncc.no_reorder():"), w.without(Feature.RUN_TIME_LOOPS):
+    with w.indented("with ncc.no_reorder():"), w.without(LOOPS_ON_DATA):
         body(w)
 
 

@@ -13,6 +13,7 @@ from helpers import fetch, hbm, pinned, ramp, scaled, stored
 from paths import Planned, as_numbers, both_paths, check, run_both
 from random_kernels import ALL_FEATURES, Feature, random_kernel
 from random_kernels.checks import results
+from random_kernels.features import LOOPS_ON_DATA
 from random_kernels.mutants import mutant
 
 X = ramp(4, 8)
@@ -158,7 +159,7 @@ def test_an_address_that_follows_a_run_time_loop():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_placement_broken_at_random_gives_the_same_on_both_paths(seed):
     # A clobbered index would stop the run, and pressure only makes the arrays large.
-    left_out = Feature.GATHERS | Feature.RUN_TIME_OFFSETS | Feature.RUN_TIME_LOOPS
+    left_out = Feature.GATHERS | Feature.RUN_TIME_OFFSETS | LOOPS_ON_DATA
     left_out |= Feature.SBUF_PRESSURE | Feature.PSUM_PRESSURE
     case = random_kernel(seed, ALL_FEATURES & ~left_out)
     placed = case.trace().lower("nki-multi-buffer,nki-allocate")

@@ -104,3 +104,14 @@ def test_only_a_while_can_test_a_register():
 def test_a_register_cannot_be_compared_in_python():
     with pytest.raises(nki.KernelError, match="no Python value to compare"):
         nki.jit(lambda: nisa.register_alloc(0) != 0).trace()
+
+
+def test_a_loop_on_a_register_is_refused_in_a_no_reorder_scope():
+    def kernel():
+        with nl.no_reorder():
+            register = nisa.register_alloc(1)
+            while register:
+                nisa.register_move(register, 0)
+
+    with pytest.raises(nki.KernelError, match="cannot hold a run-time loop"):
+        nki.jit(kernel).trace()

@@ -15,6 +15,7 @@ from nki_dialect.verification import kernels
 from nki_lowering.verify_allocation import live_peak
 from random_kernels import ALL_FEATURES, Feature, random_kernel
 from random_kernels.checks import results, same_bits
+from random_kernels.features import LOOPS_ON_DATA
 from random_kernels.mutants import mutant
 
 TILE = "!nki.tensor<4x8xf32, sbuf>"
@@ -33,7 +34,7 @@ def is_accepted(program):
 
 def test_every_mutant_that_changes_the_result_is_rejected():
     # A clobbered trip count could keep the interpreter busy for hours.
-    features = ALL_FEATURES & ~Feature.RUN_TIME_LOOPS & ~Feature.SBUF_PRESSURE
+    features = ALL_FEATURES & ~LOOPS_ON_DATA & ~Feature.SBUF_PRESSURE
     verdicts = Counter()
     for seed in range(30):
         case, chance = random_kernel(seed, features), random.Random(seed)
