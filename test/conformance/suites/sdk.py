@@ -1,5 +1,8 @@
 """The tests of the classic API in the vendor's SDK."""
 
+import numpy as np
+import pytest
+
 from foreign_pytest import run_pytest
 
 SOURCE = "aws-neuron/aws-neuron-sdk at tag v2.32.0"
@@ -14,7 +17,12 @@ def kernels(checkout):
 
 
 def run(checkout, path, options):
-    # The cases are methods. Functions named `test_*` are kernels.
-    arguments = ["-p", "suites.seeding", "-o", "python_functions=", *options]
+    arguments = ["-p", "suites.seeding", "-p", __name__, *options]
     environment = {"NKI_PRECISE_FP": "0"} if path.name == _UNROUNDED else {}
     return list(run_pytest(path, arguments, environment=environment).values())
+
+
+@pytest.fixture
+def in_tensor():
+    """One kernel is named like a test, so pytest runs it as a case and wants its argument."""
+    return np.ones((1, 64), np.float32)
