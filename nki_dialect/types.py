@@ -88,11 +88,11 @@ class TensorType(Data[Geometry], TypeAttribute):
 
     @property
     def rows(self) -> int:
-        return self.shape[0]
+        return self.data.shape[0]
 
     @property
     def row_elements(self) -> int:
-        return self.strides[0]
+        return math.prod(self.data.shape[1:])
 
     @property
     def row_bytes(self) -> int:
@@ -100,7 +100,7 @@ class TensorType(Data[Geometry], TypeAttribute):
 
     @property
     def size(self) -> int:
-        return self.rows * self.row_elements
+        return math.prod(self.data.shape)
 
     @property
     def nbytes(self) -> int:

@@ -53,6 +53,7 @@ from nki_dialect.types import dense_strides
 
 T = TypeVar("T")
 
+_FLAGS = int | np.bool_
 _THEIR_OWN_KEY = frozenset(
     (
         NoneType,
@@ -267,6 +268,8 @@ def _record_indirectly(
 
 def _by_value(value: object) -> Hashable:
     """A key that tells apart what `==` does not, such as 1 from 1.0, and 0.0 from -0.0."""
+    if type(value) is tuple and not value:
+        return value
     if isinstance(value, float):
         return (value, math.copysign(1, value)) if value == value else repr(value)
     if isinstance(value, int):
@@ -379,7 +382,7 @@ def accumulation_count(dst: object, accumulate: object) -> Folded | None:
     """
     if accumulate is None:
         return None
-    if not isinstance(accumulate, int | np.bool_):
+    if not isinstance(accumulate, _FLAGS):
         message = f"nc_matmul: `accumulate` must be True, False or None, found {accumulate!r}"
         raise error_here(message, kind=KernelTypeError)
     count = int(bool(accumulate))

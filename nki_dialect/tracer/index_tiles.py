@@ -314,18 +314,18 @@ def index_by_tiles(source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
     starts: list[int] = []
     forms: list[tuple[Sizes, Sizes]] = []
     for key in keys:
-        for axis in key.axes if type(key) is IndexGrid else (key,):
-            ramp = axis.ramp if type(axis) is IndexTile else _ramp(axis)
-            starts.append(ramp.start)
-            forms.append((ramp.shape, ramp.steps))
+        if type(key) is IndexGrid:
+            axes = [axis for k in keys for axis in (k.axes if type(k) is IndexGrid else (k,))]
+            return index_by_tiles(source, axes)
+        ramp = key.ramp if type(key) is IndexTile else _ramp(key)
+        starts.append(ramp.start)
+        forms.append((ramp.shape, ramp.steps))
     whole = source.layout
     if len(starts) != len(whole.shape) or type(source) is not NkiTensor:
         raise error_here(f"expected {source.ndim} indices for {source!r}, found {len(starts)}")
     layout, ramps, allowed = _indexing(whole, *forms)
-    partition, start = (
-        source.partition,
-        source.start + sum(map(operator.mul, starts, whole.strides)),
-    )
+    partition = source.partition
+    start = source.start + sum(map(operator.mul, starts, whole.strides))
     if whole.on_chip:
         partition, start = partition + starts[0], start - starts[0] * whole.strides[0]
     view = new_view(source.storage, layout, partition, start, source.shifts)

@@ -93,8 +93,11 @@ def _fill(place: NkiTensor, value: float, selection: Selection) -> None:
 
 
 def _is_same(first: NkiTensor, second: NkiTensor) -> bool:
-    places = [(v.storage, v.layout, v.partition, v.start) for v in (first, second)]
-    return places[0] == places[1] and not first.is_indirect() and not second.is_indirect()
+    return first is second or (
+        first.storage is second.storage
+        and _part(first) == _part(second)
+        and not (first.is_indirect() or second.is_indirect())
+    )
 
 
 def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: object) -> bool:
@@ -106,7 +109,8 @@ def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: 
         return False
     is_copy = op_class in _COPIES and fields["src"].dtype is tile.dtype
     rounds_alike = tile.dtype is place.dtype or tile.dtype is float32 or is_copy
-    if not rounds_alike or (len(tile), tile.size) != (len(place), place.size):
+    ours, theirs = tile.layout.type, place.layout.type
+    if not rounds_alike or (ours.rows, ours.row_elements) != (theirs.rows, theirs.row_elements):
         return False
     items, refused = recorder.nesting.scope.items, (_redirected, made.template, place.layout)
     positions = _own_records(items, made, tile)
@@ -132,7 +136,7 @@ def _own_records(items: Sequence[object], made: Record, tile: NkiTensor) -> list
             return [*positions, position] if positions else None
         if item is made:
             positions.append(position)
-        elif any(operand.storage is tile.storage for operand in item.operands):
+        elif tile.storage in [operand.storage for operand in item.operands]:
             return None
     return None
 

@@ -118,6 +118,8 @@ def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
 
 
 def in_bounds(view: NkiTensor) -> NkiTensor:
+    if type(view) is NkiTensor:
+        return view
     if isinstance(view, OverhangingGather):
         in_bounds(view.row)
     if isinstance(view, OverhangingView):
@@ -207,7 +209,7 @@ def compute(
         views.append(operand)
     if mask is None or mask is True:
         for view in views:
-            if type(view) is not NkiTensor and isinstance(view, NkiTensor):
+            if isinstance(view, NkiTensor):
                 in_bounds(view)
         return result(function(*views))
     return _under_mask(function, views, Mask.of(mask), extent, identity)

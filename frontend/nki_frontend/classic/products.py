@@ -35,14 +35,15 @@ _WIDE = {float32, dtypes.tfloat32}
 
 
 def _multiplied(stationary: NkiTensor, moving: NkiTensor, **options: Any) -> NkiTensor:
-    target, depth = active().target, 1 + (options["perf_mode"] is MatmulMode.double_row)
-    kinds = stationary.dtype, moving.dtype
-    is_mixed = (kinds[0] in _WIDE) != (kinds[1] in _WIDE)
-    common = float32 if is_mixed or kinds[0].is_integer or kinds[1].is_integer else None
-    stationary, moving = in_sbuf(stationary, common), in_sbuf(moving, common)
-    keeps_dtype = options["is_transpose"] and target.has_exact_transpose
-    free = moving.shape[1:] if depth == 1 else (moving.size // len(moving) // depth,)
-    shape = stationary.size // len(stationary) // depth, *free
+    left, right = stationary.layout.type, moving.layout.type
+    is_mixed = (left.dtype in _WIDE) != (right.dtype in _WIDE)
+    common = float32 if is_mixed or left.dtype.is_integer or right.dtype.is_integer else None
+    if common or not (left.space is right.space is Space.SBUF):
+        stationary, moving = in_sbuf(stationary, common), in_sbuf(moving, common)
+    keeps_dtype = options["is_transpose"] and active().target.has_exact_transpose
+    shape = left.row_elements, *right.shape[1:]
+    if options["perf_mode"] is MatmulMode.double_row:
+        shape = left.row_elements // 2, right.row_elements // 2
     product = new_tile(shape, stationary.dtype if keeps_dtype else float32, Space.PSUM)
     current.nc_matmul(product, stationary, moving, accumulate=False, **options)
     return product
@@ -66,7 +67,7 @@ def shares(mask: Mask, operands: Sequence[Tensor], *, same_rows: bool = True) ->
 
 def matmul(stationary: object, moving: object, mask: object, **options: Any) -> Tensor:
     operands = as_tensor(stationary, "nc_matmul"), as_tensor(moving, "nc_matmul")
-    views = [operand.unwrapped() for operand in operands]
+    views = operands[0].unwrapped(), operands[1].unwrapped()
     if (mask is None or mask is True) and operands[0].mask is operands[1].mask is None:
         return result(_multiplied(*map(in_bounds, views), **options))
     masks = shares(Mask.of([] if mask is None else mask), operands)

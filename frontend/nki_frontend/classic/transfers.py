@@ -34,7 +34,8 @@ def _joined(mask: object, *tensors: Tensor) -> Mask | None:
 
 
 def _loaded(view: NkiTensor, dtype: object, mode: OutOfBoundsMode) -> NkiTensor:
-    tile = new_tile(view.shape if view.ndim > 1 else (*view.shape, 1), dtype_or(dtype, view.dtype))
+    shape, stored_as = view.layout.shape, view.layout.dtype
+    tile = new_tile(shape if len(shape) > 1 else (*shape, 1), dtype_or(dtype, stored_as))
     current.dma_copy(tile, view, oob_mode=mode)
     return tile
 
