@@ -192,3 +192,22 @@ def test_pinned_bytes_count_once_and_psum_not_at_all():
         return stored(high)
 
     assert peak_of(kernel, ramp(128, 16)) == 96
+
+
+@pytest.mark.parametrize("placement", ["pinned", "assigned"])
+@pytest.mark.parametrize(("byte", "is_apart"), [(8, False), (32, True)])
+def test_one_result_of_an_instruction_may_not_lie_on_the_other(placement, byte, is_apart):
+    text = f"""
+    builtin.module attributes {{nki.target = "trn2"}} {{
+      func.func @kernel(%x: !nki.tensor<4x8xf32, shared_hbm>) {{
+        %data = nki.alloc assigned [0, 64] : {TILE}
+        %dst = nki.alloc {placement} [0, 0] : {TILE}
+        %sums = nki.alloc assigned [0, {byte}] : !nki.tensor<4x1xf32, sbuf>
+        nki.dma_copy(dst = %data, src = %x)
+        nki.activation(dst = %dst, op = copy, data = %data, reduce_op = add, reduce_res = %sums,
+                       reduce_cmd = reset_reduce)
+        nki.dma_copy(dst = %x, src = %dst)
+        func.return
+      }}
+    }}"""
+    assert is_accepted(nki.Program.parse(text)) == is_apart

@@ -140,6 +140,11 @@ class Watch(Replay[_State]):
         for touch, place in own:
             if touch.writes and place.is_certain:
                 self.write(place, holders)
+        # Of two results, either may be written last.
+        if len({touch for touch, _ in uses if touch.writes}) > 1:
+            for touch, place in uses:
+                if touch.writes:
+                    self.take(touch, place, holders)
         return _State(holders, displaced)
 
     def places(self, touch: Touch) -> list[_Place]:
