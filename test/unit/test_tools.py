@@ -14,6 +14,7 @@ from numpy.testing import assert_array_equal
 
 from nki_dialect import NKI
 from nki_dialect.dtypes import ALL_DTYPES
+from nki_dialect.ops.fields import Choice
 from nki_dialect.ops.instruction import Instruction
 from nki_frontend import Program
 from nki_frontend.tools import run
@@ -79,7 +80,9 @@ def test_the_round_trips_cover_the_dialect():
         lines = re.findall(rf"^ *(?:%\w+ = )?{op.name}\b.*", text, re.MULTILINE)
         assert lines, op.name
         for field in op.FIELDS if issubclass(op, Instruction) else ():
-            assert f"{field.name} = " in "".join(lines), (op.name, field.name)
+            # A default is never printed, and some fields can have no other value.
+            is_fixed = isinstance(field, Choice) and list(field.members.values()) == [field.default]
+            assert is_fixed or f"{field.name} = " in "".join(lines), (op.name, field.name)
     for attribute in NKI.attributes:
         assert re.search(rf"[!#]{attribute.name.replace('.', '[.<]')}\b", text), attribute.name
     for dtype in ALL_DTYPES:

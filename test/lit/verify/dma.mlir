@@ -140,7 +140,7 @@ func.func @gather_by_two_columns() {
   %a = nki.alloc : !nki.tensor<4x8xf32, sbuf>
   %x = nki.alloc : !nki.tensor<9x8xf32, shared_hbm>
   %r = nki.alloc : !nki.tensor<4x2xi32, sbuf>
-  // CHECK: :[[# @LINE + 1]]: error: nki.dma_gather: `rows` must have shape (4, 1), found (4, 2)
+  // CHECK: :[[# @LINE + 1]]: error: nki.dma_gather: expected 8 rows of 8 elements, found (4, 8)
   nki.dma_gather(dst = %a, src = %x, rows = %r)
   func.return
 }
