@@ -33,6 +33,7 @@ class Code(StrEnum):
     ILLEGAL_SCHEDULE = "illegal-schedule"
     BAD_ARGUMENT = "bad-argument"
     INVALID_IR = "invalid-ir"
+    LIMIT_EXCEEDED = "limit-exceeded"
 
 
 class Frame(NamedTuple):

@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
+from nki_dialect import limits
 from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.analysis.liveness import lifetimes
@@ -34,7 +35,7 @@ def verify(module: ModuleOp) -> None:
     """
     with _located(module):
         _verify_header(module)
-    _verify_definitions(module, set())
+    _verify_definitions(module, set(), limits.NESTING.value())
     for op in module.walk():
         with _located(op):
             _verify_alone(op)
@@ -68,7 +69,9 @@ def _verify_header(module: Operation) -> None:
         check_version(version.value.data)
 
 
-def _verify_definitions(op: Operation, visible: set[SSAValue]) -> None:
+def _verify_definitions(op: Operation, visible: set[SSAValue], levels_left: int) -> None:
+    if op.regions and levels_left <= 0:
+        raise limits.NESTING.exceeded("the program is nested too deeply").at_op(op)
     if not visible.issuperset(op.operands):
         with _located(op):
             raise VerifyException("an operand is used before its definition")
@@ -77,7 +80,7 @@ def _verify_definitions(op: Operation, visible: set[SSAValue]) -> None:
             inside = set() if op.has_trait(IsolatedFromAbove) else visible
             inside.update(block.args)
             for child in block.ops:
-                _verify_definitions(child, inside)
+                _verify_definitions(child, inside, levels_left - 1)
                 inside.update(child.results)
             inside.difference_update(_defined_in(block))
 
