@@ -28,16 +28,18 @@ class LowerPass(ModulePass):
     rotate: bool = True
     """Whether tiles without a `multi_buffer` directive get copies where there is room."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        steps = (
+    def before_allocation(self) -> tuple[ModulePass, ...]:
+        """Every step but the last, which gives the tiles their addresses."""
+        return (
             # It reads the predicates while they are affine, and adds guards of its own.
             PipelinePass(),
             # Its masks are tiles, which rotation has to leave room for.
             LowerPredicatesPass(),
             MultiBufferPass(automatic=self.rotate),
-            AllocatePass(),
         )
-        for step in steps:
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in (*self.before_allocation(), AllocatePass()):
             step.apply(ctx, op)
 
 

@@ -6,6 +6,8 @@ timeline per engine, with `hazards` for what a step waits for and `channel` for 
 """
 
 from nki_interpreter.timing.estimate import Estimate, estimate
+from nki_interpreter.timing.lives import TileLife
 from nki_interpreter.timing.run_time import RunTimeFacts
+from nki_interpreter.timing.timeline import Timeline, timeline
 
-__all__ = ["Estimate", "RunTimeFacts", "estimate"]
+__all__ = ["Estimate", "RunTimeFacts", "TileLife", "Timeline", "estimate", "timeline"]

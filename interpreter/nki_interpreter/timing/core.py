@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.enums import Engine
+from nki_dialect.ops.memory import Allocation
 from nki_interpreter.timing.channel import Channel
 from nki_interpreter.timing.hazards import Hazards
+from nki_interpreter.timing.lives import Lives
 from nki_interpreter.timing.nodes import ENGINES, Branch, Decision, Loop, Node, Plan, Step
 from nki_interpreter.timing.periods import end_of_pattern
 from nki_interpreter.timing.skip import Skip, Touch, with_strides
@@ -22,8 +25,15 @@ _SHORTEST_SKIP = 4
 """In periods. To play fewer costs less than to skip them."""
 
 
+class Log:
+    def __init__(self) -> None:
+        self.steps, self.starts, self.ends, self.causes = (array("q") for _ in range(4))
+
+
 class Core:
-    def __init__(self, plan: Plan, *, extrapolate: bool) -> None:
+    def __init__(self, plan: Plan, *, extrapolate: bool, lives: Lives | None = None) -> None:
+        self.log, self._lives = Log(), lives
+        self._enders: dict[int, int] = {}
         self.counts = [0] * len(plan.steps)
         """How often each step has run."""
         self._ends = [0] * len(plan.steps)
@@ -49,6 +59,8 @@ class Core:
             match node:
                 case Step():
                     self._play(node)
+                case Allocation() if self._lives:
+                    self._lives.renew(node)
                 case Loop():
                     self._loop(node)
                 case Branch():
@@ -70,16 +82,26 @@ class Core:
             records.append(record := self._hazards[place.store].record(span))
             ready = max(ready, record.ready(place.writes))
 
+        idle = self._channel.frontier if step.engine is Engine.dma else self._free[step.engine]
+        cause = self._enders.get(ready, -1) if ready > idle else -1
         if step.engine is Engine.dma:
             ready = ready if step.may_overtake else max(ready, self._channel.frontier)
             done = self._channel.claim(ready, step.busy)
         else:
             done = self._free[step.engine] = max(ready, self._free[step.engine]) + step.busy
         end = done + step.latency
+        if self._lives:
+            self._enders[end] = len(self.log.steps)
+            self.log.steps.append(step.number)
+            self.log.starts.append(done - step.busy)
+            self.log.ends.append(done)
+            self.log.causes.append(cause)
+            self._lives.use(step, self._counters, done - step.busy, end)
 
         for place, record in zip(step.places, records, strict=True):
             record.touch(place.writes, end)
-            self._touches.append(Touch(step, place, record.span, end))
+            if self._extrapolate:
+                self._touches.append(Touch(step, place, record.span, end))
         self._ends[step.number] = max(self._ends[step.number], end)
         self.counts[step.number] += 1
         self.effort += 1

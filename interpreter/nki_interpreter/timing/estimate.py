@@ -9,7 +9,7 @@ from xdsl.dialects.func import FuncOp
 
 from nki_dialect.diagnostics import Note
 from nki_interpreter.timing.core import Core
-from nki_interpreter.timing.nodes import ENGINES, TICKS_PER_SECOND
+from nki_interpreter.timing.nodes import ENGINES, TICKS_PER_SECOND, Plan
 from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.run_time import RunTimeFacts
 
@@ -53,6 +53,10 @@ def estimate(function: FuncOp, facts: RunTimeFacts, *, extrapolate: bool = True)
     plan = make_plan(function, facts)
     core = Core(plan, extrapolate=extrapolate)
     core.run(plan.body)
+    return summarise(plan, core)
+
+
+def summarise(plan: Plan, core: Core) -> Estimate:
     busy = dict.fromkeys(ENGINES, 0)
     for step, count in zip(plan.steps, core.counts, strict=True):
         busy[step.engine] += count * step.busy

@@ -16,6 +16,8 @@ from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.analysis.effects import Store
 from nki_dialect.diagnostics import Note
 from nki_dialect.enums import Engine
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.memory import Allocation
 from nki_dialect.syntax import Pattern
 
 TICKS_PER_SECOND = 10**12
@@ -39,16 +41,27 @@ class Place:
         return self.slots[self.slot.evaluate(counters)] + self.offset.evaluate(counters)
 
 
+class Resident(NamedTuple):
+    """The on-chip tile of an operand. It begins at `starts[member mod n]`, in rows of `pitch`."""
+
+    op: Allocation
+    member: Expr
+    starts: Sequence[Expr]
+    pitch: int
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Step:
     """An instruction."""
 
+    op: Instruction
     number: int
     """Its position among all steps, in program order."""
     engine: Engine
     busy: int
     latency: int
     places: Sequence[Place]
+    tiles: Sequence[Resident]
     sources: Sequence[int]
     """The steps that load the scalars which it uses."""
     may_overtake: bool
@@ -82,7 +95,7 @@ class Loop:
     """What runs inside changes its pattern only where one of these changes its sign."""
 
 
-Node: TypeAlias = Step | Decision | Branch | Loop
+Node: TypeAlias = Step | Allocation | Decision | Branch | Loop
 
 
 class Plan(NamedTuple):

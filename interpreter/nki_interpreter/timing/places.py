@@ -20,7 +20,7 @@ from nki_dialect.ops.instruction import OTHER_CORES, PSUM_ACCUMULATION, Instruct
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import Target
 from nki_dialect.types import TensorType, member_count, tensor_type
-from nki_interpreter.timing.nodes import Place
+from nki_interpreter.timing.nodes import Place, Resident
 from nki_interpreter.timing.run_time import RunTime
 
 _ONE_ROW = 2**63
@@ -70,6 +70,15 @@ class Places:
         for place in places:
             self._strides[place.store].update(stride for stride, _ in place.dimensions[1:][-1:])
         return places
+
+    def residents(self, op: Instruction, accesses: Iterable[Access]) -> list[Resident]:
+        return [
+            Resident(tile, known.member, starts, self._target.capacity(known.view.space))
+            for access in accesses
+            if (starts := self._starts.get(access.root))
+            and isinstance(tile := access.root.owner, Allocation)
+            for known in self._cases(op, access)
+        ]
 
     def pitches(self) -> dict[Store, int]:
         return {

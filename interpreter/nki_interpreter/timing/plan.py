@@ -68,6 +68,7 @@ class _Planner:
                 yield self.step(op, may_overtake)
             case Allocation():
                 self.places.allocate(op)
+                yield op
             case AccessPatternOp() | MemberOp():
                 self.run_time.derive(op)
             case RegionOp():
@@ -90,11 +91,13 @@ class _Planner:
     def step(self, op: Instruction, may_overtake: bool) -> Step:
         cost, places = op.cost(self.target), self.places.of(op, self.accesses[op])
         step = Step(
+            op=op,
             number=len(self.steps),
             engine=op.runs_on(self.target),
             busy=math.ceil(cost.busy * TICKS_PER_SECOND),
             latency=round(cost.latency * TICKS_PER_SECOND),
             places=places,
+            tiles=self.places.residents(op, self.accesses[op]),
             sources=self.run_time.sources(op),
             may_overtake=may_overtake,
         )
