@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import (
     UNKNOWN_LOC,
@@ -34,6 +34,22 @@ class Code(StrEnum):
     BAD_ARGUMENT = "bad-argument"
     INVALID_IR = "invalid-ir"
     LIMIT_EXCEEDED = "limit-exceeded"
+    UNINITIALIZED_READ = "uninitialized-read"
+    UNWRITTEN_OUTPUT = "unwritten-output"
+    PSUM_ACCUMULATION = "psum-accumulation"
+    INTEGER_PRECISION = "integer-precision"
+    LOOP_DEPENDENCE = "loop-dependence"
+    CORE_RACE = "core-race"
+    NON_FINITE = "non-finite"
+    SPILL = "spill"
+    LOOP_COUNTER = "loop-counter"
+    ESCAPED_TILE = "escaped-tile"
+    UNSUPPORTED_FORM = "unsupported-form"
+    UNSUPPORTED_PYTHON = "unsupported-python"
+
+
+ERROR, WARNING = "error", "warning"
+CALLED_FROM = "called from here"
 
 
 class Frame(NamedTuple):
@@ -56,6 +72,18 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Iteration:
+    """One pass of the loop at a line. They count from 0."""
+
+    file: str
+    line: int
+    number: int
+
+    def __str__(self) -> str:
+        return f"iteration {self.number} of the loop at line {self.line}"
+
+
+@dataclass(frozen=True)
 class Finding:
     code: str
     severity: str
@@ -63,10 +91,39 @@ class Finding:
     file: str
     line: int
     notes: tuple[Note, ...] = ()
+    column: int = 0
+    """From 1, or 0 if it is not known."""
+    tile: str | None = None
+    iteration: tuple[Iteration, ...] = ()
+    """Where it first happened, outermost loop first."""
+    fix: str | None = None
+
+    @staticmethod
+    def at(
+        stack: Sequence[Frame],
+        code: Code,
+        severity: str,
+        message: str,
+        notes: Iterable[Note] = (),
+        *,
+        tile: str | None = None,
+        iteration: tuple[Iteration, ...] = (),
+        fix: str | None = None,
+    ) -> Finding:
+        """The finding at a call stack, innermost frame first."""
+        (file, line, column), *callers = stack or [UNKNOWN_FRAME]
+        calls = [Note(caller.file, caller.line, CALLED_FROM) for caller in callers]
+        related = (*calls, *notes)
+        return Finding(
+            code.value, severity, message, file, line, related, column, tile, iteration, fix
+        )
 
     def __str__(self) -> str:
         head = f"{self.file}:{self.line}: {self.severity}: {self.message} [{self.code}]"
         return "\n".join([head, *map(str, self.notes)])
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
 
 
 class KernelError(DiagnosticException):
@@ -118,9 +175,7 @@ class RuleError(VerifyException):
 
     def at(self, stack: Sequence[Frame], notes: Iterable[Note] = ()) -> KernelError:
         """The error at a call stack, innermost frame first."""
-        (file, line, _), *callers = stack or [UNKNOWN_FRAME]
-        calls = [Note(caller.file, caller.line, "called from here") for caller in callers]
-        return self.kind(Finding(self.code.value, "error", str(self), file, line, (*calls, *notes)))
+        return self.kind(Finding.at(stack, self.code, ERROR, str(self), notes))
 
     def at_op(self, op: Operation, notes: Iterable[Note] = ()) -> KernelError:
         return self.at(call_stack(op), notes)

@@ -25,10 +25,6 @@ class Bound:
         message = f"{subject}: the limit is {self.value():,} {self.unit}"
         return RuleError(f"{message}, which {self.variable} sets", Code.LIMIT_EXCEEDED, KernelError)
 
-    def check(self, amount: int, subject: str) -> None:
-        if amount > self.value():
-            raise self.exceeded(f"{subject} has {amount:,} {self.unit}")
-
 
 NESTING = Bound("NKI_MAX_NESTING", 64, "levels of loops, branches and scopes")
 TRACED = Bound("NKI_MAX_INSTRUCTIONS", 5_000_000, "instructions")

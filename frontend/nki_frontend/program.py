@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.utils.exceptions import ParseError
 
+from nki_dialect.analysis.size import check_size
 from nki_dialect.analysis.usage import MemoryUse, memory_use
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.dialect import new_context
@@ -137,6 +138,7 @@ class Program:
 
     @cached_property
     def _executable(self) -> Executable:
+        check_size(self._function())
         return Executable(self._function())
 
     def _in_full_precision(self) -> Program:

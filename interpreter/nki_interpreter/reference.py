@@ -1,16 +1,11 @@
-"""The reference path: one op at a time, on xDSL's interpreter and the byte-level memories.
-
-It is written to be plainly right. Every operand is copied out before the arithmetic, so no result
-depends on where a tile lies.
-"""
+"""The reference path: one op at a time, on xDSL's interpreter and the byte-level memories."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.interpreter import (
@@ -26,45 +21,23 @@ from xdsl.interpreter import (
 from xdsl.ir import Operation, SSAValue
 
 from nki_dialect import ops
-from nki_dialect.affine import Expr
-from nki_dialect.analysis.access import Access, Limit, accesses
+from nki_dialect.analysis.access import Access
 from nki_dialect.diagnostics import KernelError
-from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction, LaneState
+from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
+from nki_dialect.progress import begin_phase
 from nki_dialect.targets import target_of
+from nki_interpreter.engines import Engines, Operand, Pointer
+from nki_interpreter.loops import counted, repeated
 from nki_interpreter.memory import (
     Array,
     Family,
     Machine,
-    Region,
     Tensor,
-    fill_undefined,
     partition_lengths,
 )
 from nki_interpreter.parts import Part, Shared
-from nki_interpreter.semantics import Compute, Direct, Meaning, Move, meaning_of
-from nki_interpreter.semantics.conversion import immediate, loaded, move, store
-from nki_interpreter.semantics.forms import ACCUMULATE, REGISTERS
 from nki_interpreter.semantics.scalars import SCALAR_OPS, scalar_function
-
-
-class Pointer(NamedTuple):
-    """The value of a tensor or a view. It may lie out of bounds until it is used."""
-
-    tensors: Family | Sequence[Tensor]
-    member: int = 0
-    partition: int = 0
-    offset: int = 0
-
-
-class Decoded(NamedTuple):
-    """What is read from an instruction once, and not each time that it runs."""
-
-    meaning: Meaning
-    fields: dict[str, Any]
-    accesses: dict[str, Access]
-    limits: dict[str, list[Limit]]
 
 
 def run_reference(
@@ -87,20 +60,11 @@ def _values(op: Operation, args: PythonValues) -> dict[SSAValue, Any]:
     return dict(zip(op.operands, args, strict=True))
 
 
-def _array(op: Operation, access: Access, limits: Sequence[Limit], pointer: Pointer) -> Array:
-    for limit, value in zip(limits, pointer[1:], strict=True):
-        if not limit.low <= value <= limit.high:
-            raise limit.exceeded(value, f"{op.name}: `{access.field}`").at_op(op)
-    tensor, view = pointer.tensors[pointer.member], access.view
-    return tensor.view(view.dtype, view.shape, access.strides, pointer.partition, pointer.offset)
-
-
 class _Functions(InterpreterFunctions):
     def __init__(self, function: FuncOp, part: Part, shared: Shared) -> None:
         self.target, self.part, self.shared = target_of(function), part, shared
         self.machine = Machine(self.target.partitions, partition_lengths(function))
-        self.lanes: dict[LaneState, Array] = {}
-        self.decoded: dict[Operation, Decoded] = {}
+        self.engines, self.meter = Engines(self.target), begin_phase("running")
 
     def run_allocation(self, _: Interpreter, op: Allocation, args: PythonValues) -> PythonValues:
         if op in self.shared:
@@ -121,7 +85,7 @@ class _Functions(InterpreterFunctions):
     @impl(ops.ForOp)
     def run_for(self, interpreter: Interpreter, op: ops.ForOp, args: PythonValues) -> PythonValues:
         lower, upper = (bound.evaluate(_values(op, args)) for bound in op.bounds())
-        for index in range(lower, upper, op.step):
+        for index in counted(op, lower, upper, op.step):
             interpreter.run_ssacfg_region(op.body, (index,))
         return ()
 
@@ -139,8 +103,9 @@ class _Functions(InterpreterFunctions):
 
     @impl(ops.WhileOp)
     def run_while(self, interpreter: Interpreter, op: ops.WhileOp, _: PythonValues) -> PythonValues:
-        while interpreter.run_ssacfg_region(op.body, ())[0]:
-            pass
+        for _trip in repeated(op):
+            if not interpreter.run_ssacfg_region(op.body, ())[0]:
+                break
         return ()
 
     @impl_terminator(ops.ContinueOp)
@@ -154,101 +119,17 @@ class _Functions(InterpreterFunctions):
         self, _: Interpreter, op: ReturnOp, args: PythonValues
     ) -> tuple[TerminatorValue, PythonValues]:
         views = zip(map(Access.to, op.operands), args, strict=True)
-        arrays = tuple(_array(op, view, view.limits(), pointer) for view, pointer in views)
+        arrays = tuple(Operand.of(view).array(op, pointer) for view, pointer in views)
         return ReturnedValues(arrays), ()
 
     def run_scalar(self, _: Interpreter, op: Operation, args: PythonValues) -> PythonValues:
         return (scalar_function(op)(*args),)
 
     def run_instruction(self, _: Interpreter, op: Instruction, args: PythonValues) -> PythonValues:
-        meaning, fields, operands, limits = self.decode(op)
-        values = _values(op, args)
-        given = {name: _evaluated(content, values) for name, content in fields.items()}
-        arrays = {name: _array(op, operands[name], limits[name], given[name]) for name in operands}
-        match meaning:
-            case Move(source, axes):
-                elements = arrays[source].transpose(axes) if axes else arrays[source]
-                dtypes = operands["dst"].view.dtype, operands[source].view.dtype
-                move(arrays["dst"], dtypes[0], elements.copy(), dtypes[1])
-            case Compute():
-                self.compute(op, meaning, operands, given, arrays)
-            case Direct():
-                inputs = {name: _plain(content) for name, content in given.items()} | arrays
-                inputs[REGISTERS] = self.registers(op)
-                if ACCUMULATE in given:
-                    inputs[ACCUMULATE] = _accumulates(given, operands["dst"])
-                result = meaning.run(*(inputs[name] for name in meaning.parameters))
-                return (result,) if op.results else ()
-        return ()
-
-    def registers(self, op: Instruction) -> Array | None:
-        if (used := op.lane_state()) is None:
-            return None
-        state, _ = used
-        if state not in self.lanes:
-            self.lanes[state] = np.empty((self.target.partitions, state.words), state.dtype)
-            fill_undefined(self.lanes[state], state.dtype)
-        return self.lanes[state]
-
-    def decode(self, op: Instruction) -> Decoded:
-        if op not in self.decoded:
-            meaning = meaning_of(op, self.target)
-            names = [field.name for field in op.FIELDS]
-            names += meaning.parameters if isinstance(meaning, Direct) else ()
-            fields = {name: getattr(op, name) for name in names if name != REGISTERS}
-            operands = {access.field: access for access in accesses(op)}
-            limits = {name: access.limits() for name, access in operands.items()}
-            self.decoded[op] = Decoded(meaning, fields, operands, limits)
-        return self.decoded[op]
-
-    def compute(
-        self,
-        op: Instruction,
-        meaning: Compute,
-        operands: Mapping[str, Access],
-        given: Mapping[str, Any],
-        arrays: Mapping[str, Array],
-    ) -> None:
-        inputs: dict[str, Any] = {}
-        for name in meaning.parameters:
-            if name in arrays:
-                inputs[name] = loaded(arrays[name], meaning.domain).reshape(len(arrays[name]), -1)
-            elif name == REGISTERS:
-                first, lanes = given[meaning.parameters[1]].partition, self.registers(op)
-                inputs[name] = None if lanes is None else lanes[first : first + len(arrays["dst"])]
-            elif name == ACCUMULATE:
-                inputs[name] = _accumulates(given, operands["dst"])
-            elif isinstance(given[name], _Index):
-                inputs[name] = given[name].number
-            elif given[name] is not None:
-                inputs[name] = immediate(given[name], meaning.domain)
-        meaning.run(*map(inputs.get, meaning.parameters))
-        for name, access in operands.items():
-            if Use.WRITE in access.use:
-                store(arrays[name], access.view.dtype, inputs[name].reshape(access.view.shape))
-
-
-class _Index(NamedTuple):
-    number: int
-
-
-def _evaluated(content: object, values: Mapping[SSAValue, Any]) -> Any:
-    if isinstance(content, SSAValue):
-        return values[content]
-    if isinstance(content, tuple) and all(isinstance(item, Expr) for item in content):
-        return [item.evaluate(values) for item in content]
-    return _Index(content.evaluate(values)) if isinstance(content, Expr) else content
-
-
-def _plain(content: object) -> Any:
-    return content.number if isinstance(content, _Index) else content
-
-
-def _accumulates(given: Mapping[str, Any], access: Access) -> bool | Array:
-    dst: Pointer = given["dst"]
-    region = Region.of(access).moved(dst.partition, dst.offset * access.view.dtype.itemsize)
-    written = dst.tensors[dst.member].accumulation.claim(region)
-    return written if given[ACCUMULATE] is None else given[ACCUMULATE].number > 0
+        call = self.engines.call(op, _values(op, args))
+        result = self.engines.run(call)
+        self.meter.done += 1
+        return (result,) if op.results else ()
 
 
 @cache

@@ -39,6 +39,10 @@ class Visit:
     """Gets what each member brought."""
 
 
+Witness = Callable[[dict[Seat, Visit]], None]
+"""Is told of the meetings of each round, before they take place."""
+
+
 class _Core(greenlet):
     def __init__(self, work: Callable[[], Any], seat: Seat, seats: Sequence[Seat]) -> None:
         super().__init__(work)
@@ -64,7 +68,9 @@ def meet(visit: Visit) -> None:
     core.parent.switch(visit)
 
 
-def run_together(work: dict[Seat, Callable[[], Any]]) -> dict[Seat, Any]:
+def run_together(
+    work: dict[Seat, Callable[[], Any]], witness: Witness = lambda _: None
+) -> dict[Seat, Any]:
     """What each core returns."""
     cores = {seat: _Core(work[seat], seat, list(work)) for seat in work}
     waiting: dict[Seat, Visit] = {}
@@ -75,7 +81,7 @@ def run_together(work: dict[Seat, Callable[[], Any]]) -> dict[Seat, Any]:
                 if seat not in waiting and seat not in results:
                     outcome = core.switch()
                     (results if core.dead else waiting)[seat] = outcome
-            if waiting and not _hold_meetings(waiting):
+            if waiting and not _hold_meetings(waiting, witness):
                 raise _deadlock(waiting)
     finally:
         for core in cores.values():
@@ -83,8 +89,9 @@ def run_together(work: dict[Seat, Callable[[], Any]]) -> dict[Seat, Any]:
     return results
 
 
-def _hold_meetings(waiting: dict[Seat, Visit]) -> bool:
+def _hold_meetings(waiting: dict[Seat, Visit], witness: Witness) -> bool:
     ready = {seat: visit for seat, visit in waiting.items() if not _missing(visit, waiting)}
+    witness(ready)
     brought = {seat: visit.bring() for seat, visit in ready.items()}
     for seat, visit in ready.items():
         visit.take([brought[member] for member in visit.members])

@@ -32,6 +32,7 @@ from nki_dialect.enums import (
     ReduceCommand,
     Space,
 )
+from nki_dialect.markers import REFUSED, mark
 from nki_dialect.operators import Operator, unaliased
 from nki_dialect.ops import AllocOp, IndirectReadOp, IndirectWriteOp, ScalarLoadOp
 from nki_dialect.ops.fields import Index, Use
@@ -46,6 +47,7 @@ from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
+from nki_dialect.tracer.reporting import surviving
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
 from nki_dialect.tracer.sites import Site, error_here, locating
 from nki_dialect.tracer.tensor import IndirectView, NkiTensor, StrayView, new_view
@@ -96,6 +98,7 @@ class AllocationTemplate(Template):
 class InstructionTemplate(Template):
     written: tuple[int, ...]
     """Which operands the instruction writes."""
+    is_refused: bool = False
 
 
 def allocate(shape: Any, dtype: object, buffer: object, name: str, address: Any) -> NkiTensor:
@@ -143,6 +146,7 @@ def _allocation_template(
     sizes, element, space = arguments.shape(shape), arguments.dtype(dtype), arguments.buffer(buffer)
     with locating("ndarray"):
         layout = layout_of(sizes, dense_strides(sizes), element, space)
+    with surviving(), locating("ndarray"):
         check_tile(layout.type, recorder.target)
     template = recorder.templates[*sizes, dtype, buffer] = _template_for(recorder, layout)
     return template
@@ -172,15 +176,16 @@ def _template_for(recorder: Recorder, layout: Layout) -> Template:
     return recorder.template(layout.type, lambda: AllocationTemplate(build, layout))
 
 
-def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, int]:
+def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, ...]:
     if not isinstance(address, tuple | list) or len(address) != 2:
         message = f"`address` must be a pair of a partition and a byte, found {address!r}"
         raise error_here(message, kind=KernelTypeError)
     partition, byte = (arguments.integer(part, "each part of `address`") for part in address)
-    with locating("ndarray"):
+    with surviving(), locating("ndarray"):
         check_placeable(layout.type)
         check_address(layout.type, (partition, byte), recorder.target)
-    return partition, byte
+        return partition, byte
+    return ()
 
 
 def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> NkiInstruction:
@@ -223,9 +228,11 @@ def record_at(
         else:
             key.append(_by_value(value))
     signature = (*key, *fields)
-    template = recorder.templates.get(signature)
+    template = recorder.templates.get(signature) or recorder.templates.get((site, signature))
     if template is None:
-        template = recorder.templates[signature] = _instruction_template(recorder, op_class, fields)
+        template = _instruction_template(recorder, op_class, fields)
+        # Each line that makes a refused call has to be reported.
+        recorder.templates[(site, signature) if template.is_refused else signature] = template
     if recorder.immutable:
         _check_writes(recorder, template, operands)
     made = Record(template, site, operands, numbers, name and arguments.label(name))
@@ -312,9 +319,12 @@ def _instruction_template(
         if type(fields[name]) is NkiScalar and isinstance(getattr(op_class, name), Index)
     ]
     stand_ins.update(dict.fromkeys(indices, ZERO))
-    with locating(op_class.name.removeprefix("nki.")):
+    subject, is_refused = op_class.name.removeprefix("nki."), True
+    with locating(subject):
         model = op_class.of(**{**fields, **stand_ins, **assembled(itertools.repeat(ZERO))})
+    with surviving(), locating(subject):
         model.check_on(recorder.target)
+        is_refused = False
     constants = model.arguments()
 
     def build(
@@ -325,10 +335,12 @@ def _instruction_template(
             cast = arith.IndexCastOp(values[operands.index(name)], IndexType())
             given[name] = Expr.of(builder.insert(cast).result)
         op = builder.insert(op_class.of(**{**constants, **given}))
+        if is_refused:
+            mark(op, REFUSED)
         return op.results[0] if op.results else None
 
     written = [operands.index(use.field) for use in model.tensors() if Use.WRITE in use.use]
-    return InstructionTemplate(build, tuple(written))
+    return InstructionTemplate(build, tuple(written), is_refused)
 
 
 def _check_writes(recorder: Recorder, template: Template, operands: Sequence[Value]) -> None:

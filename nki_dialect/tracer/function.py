@@ -10,6 +10,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from nki_dialect.affine import Expr
 from nki_dialect.diagnostics import Frame, KernelTypeError, RuleError, location_of
+from nki_dialect.markers import CLASSIC, mark
 from nki_dialect.ops.control import ScopeKind
 from nki_dialect.tracer import scopes
 from nki_dialect.tracer.emit import Emitter, suggest_name
@@ -82,6 +83,8 @@ class FunctionTrace:
         assert block.last_op is not None
         function = FuncOp(self._name, (inputs, block.last_op.operand_types), Region(block))
         function.location = location
+        if recorder.is_classic:
+            mark(function, CLASSIC)
         return function
 
 

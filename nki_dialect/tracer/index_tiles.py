@@ -20,7 +20,8 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.keys import TileKey
 from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import ACTIVE, is_dead
-from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.reporting import warn_here
+from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor, Wrapper, new_view
 
 Box = Sequence[range]

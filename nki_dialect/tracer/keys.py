@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nki_dialect.diagnostics import Code, KernelError, KernelTypeError
 from nki_dialect.lattice.classes import scalar, tensor
 from nki_dialect.tracer.ranges import LoopIndex
-from nki_dialect.tracer.recorder import is_dead, out_of_bounds
+from nki_dialect.tracer.recorder import is_dead, out_of_bounds, slice_out_of_bounds
 from nki_dialect.tracer.sites import error_here
 
 if TYPE_CHECKING:
@@ -104,7 +104,7 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         found = f"the empty range {key}"
         raise EmptyRange(error_here(_outside(axis, extent, found), Code.OUT_OF_BOUNDS))
     if first < 0 or first + (size - 1) * step >= extent:
-        out_of_bounds(_outside(axis, extent, f"{first} to {first + (size - 1) * step}"))
+        slice_out_of_bounds(_outside(axis, extent, f"{first} to {first + (size - 1) * step}"))
     return first, size, step
 
 

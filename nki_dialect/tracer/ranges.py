@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, overload
 
+from nki_dialect import limits
 from nki_dialect.enums import Comparison
 from nki_dialect.tracer.recorder import ACTIVE
 from nki_dialect.tracer.records import LoopKind
@@ -97,6 +98,8 @@ class LoopRange(Sequence[int]):
         if recorder is None or header is None:
             yield from self._values
             return
+        if self._values[recorder.most_records :]:
+            raise limits.TRACED.exceeded("the loop is too long to trace").at(header.stack)
         nesting, kind = recorder.nesting, self._kind
         index = int if kind.axis is None else LoopIndex
         for position, value in enumerate(self._values):

@@ -6,19 +6,27 @@ import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from numpy.typing import NDArray
+
+from nki_dialect import limits
 from nki_dialect.diagnostics import Code, KernelError, Note, RuleError
 from nki_dialect.enums import Comparison
 from nki_dialect.ops.control import ScopeKind
 from nki_dialect.ops.instruction import Instruction
+from nki_dialect.progress import begin_phase
 from nki_dialect.targets import Target
 from nki_dialect.tracer.nesting import Nesting
 from nki_dialect.tracer.records import Boundary, Record, Scope, Storage, Template, Value
+from nki_dialect.tracer.reporting import surviving
 from nki_dialect.tracer.sites import ROOT_FRAME, Site, Sites, current_stack, error_here
 from nki_dialect.types import TensorType
+
+if TYPE_CHECKING:
+    from nki_dialect.tracer.tensor import NkiTensor
 
 T = TypeVar("T")
 
@@ -74,6 +82,9 @@ class Recorder:
         self.region_closers: list[Callable[[], None]] = []
         """One for each profiler region that is open."""
         self.next_serial = itertools.count(1).__next__
+        self.meter, self.most_records = begin_phase("tracing"), limits.TRACED.value()
+        self.peek: Callable[[NkiTensor], NDArray[Any]] | None = None
+        """Gives a tensor's values at this point of the kernel, if the launch has data."""
 
     def run(self, kernel: Callable[[], T]) -> T:
         """Call the kernel with this recorder active."""
@@ -114,6 +125,9 @@ class Recorder:
         """Add a record, after `arrive`."""
         self.use(record.operands)
         self.nesting.scope.items.append(record)
+        self.meter.done += 1
+        if self.meter.done > self.most_records:
+            raise limits.TRACED.exceeded("the trace is too long").at(record.site.stack)
 
     def region(self, head: Record, boundary: Boundary) -> AbstractContextManager[None]:
         """Open a region, after `arrive`."""
@@ -165,3 +179,10 @@ def out_of_bounds(message: str) -> None:
     """Refuse an access, unless it can never run."""
     if not is_dead():
         raise error_here(message, Code.OUT_OF_BOUNDS)
+
+
+def slice_out_of_bounds(message: str) -> None:
+    """A check goes on from this, except in a classic kernel, where a mask may yet excuse it."""
+    recorder = ACTIVE.get()
+    with surviving() if recorder and not recorder.is_classic else nullcontext():
+        out_of_bounds(message)

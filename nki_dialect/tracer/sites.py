@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -14,12 +13,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import LocationAttr
 
 from nki_dialect.diagnostics import (
-    UNKNOWN_FRAME,
     Code,
     Frame,
     KernelError,
     KernelValueError,
-    KernelWarning,
     RuleError,
     location_of,
 )
@@ -44,13 +41,16 @@ class LoopId(NamedTuple):
     header: Call
 
 
+def is_users(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] not in _HIDDEN_PACKAGES
+
+
 def calls_from(frame: FrameType | None, root: FrameType | None) -> tuple[Call, ...]:
     """The calls from the kernel down to `frame`."""
     calls = []
     while frame is not None and frame is not root:
         code = Bytecode.of(frame.f_code, id(frame.f_code))
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        calls.append(Call(code, code.position(frame.f_lasti), package not in _HIDDEN_PACKAGES))
+        calls.append(Call(code, code.position(frame.f_lasti), is_users(frame)))
         frame = frame.f_back
     return tuple(reversed(calls))
 
@@ -159,11 +159,6 @@ def error_here(
 ) -> KernelError:
     """An error at the kernel's current line."""
     return RuleError(message, code, kind).at(current_stack())
-
-
-def warn_here(message: str) -> None:
-    file, line, _ = (current_stack() or [UNKNOWN_FRAME])[0]
-    warnings.warn_explicit(message, KernelWarning, file, line)
 
 
 @contextmanager

@@ -24,6 +24,7 @@ from nki_dialect.tracer.keys import (
 )
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.patterns import place_pattern
+from nki_dialect.tracer.peeking import Peekable
 from nki_dialect.tracer.recorder import active, out_of_bounds
 from nki_dialect.tracer.records import Boundary, Scope, Storage
 from nki_dialect.tracer.reshaping import Names, rescale
@@ -43,7 +44,7 @@ class Shift(NamedTuple):
     high: int
 
 
-class NkiTensor(tensor, metaclass=concrete_tensor_type):
+class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
     """A tensor, or a view of one. On the chip, its first dimension counts partitions."""
 
     __slots__ = ("layout", "partition", "shifts", "start", "storage")
@@ -146,8 +147,11 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
         """Whether the view's position is known only at run time."""
         return bool(self.shifts)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         return f"NkiTensor({self.layout.type.describe()})"
+
+    def _viewed(self) -> NkiTensor:
+        return self
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -155,10 +159,6 @@ class NkiTensor(tensor, metaclass=concrete_tensor_type):
     def __bool__(self) -> bool:
         """Whatever it holds, since kernels test optional tensors with `if tensor:`."""
         return True
-
-    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
-        message = "a tensor has no values while the kernel is traced; return it to see them"
-        raise error_here(message, kind=KernelTypeError)
 
     def _derive(
         self, layout: Layout, partition: int, start: int, shifts: tuple[Shift, ...]

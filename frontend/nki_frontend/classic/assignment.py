@@ -14,11 +14,14 @@ from nki_dialect.analysis.access import reach
 from nki_dialect.diagnostics import KernelTypeError, KernelValueError
 from nki_dialect.dtypes import float32
 from nki_dialect.enums import Comparison, Space
+from nki_dialect.markers import LOOP_REDUCE, mark
+from nki_dialect.tracer.annotations import Span
 from nki_dialect.tracer.calls import Folded, record_at
 from nki_dialect.tracer.index_tiles import Mask, OverhangingView, Ramp, whole_box
 from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record
+from nki_dialect.tracer.reporting import collecting
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import transfers
@@ -117,7 +120,10 @@ def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: 
     if positions is None or refused in recorder.templates:
         return False
     try:
-        record_at(recorder, made.site, op_class, made.label, {**fields, "dst": place, **changes})
+        with collecting(None):
+            record_at(
+                recorder, made.site, op_class, made.label, {**fields, "dst": place, **changes}
+            )
     except (KernelTypeError, KernelValueError):
         recorder.templates[refused] = made.template
         return False
@@ -225,8 +231,12 @@ def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
     was_assigned = parts.get(part, False)
     assigned = (other for other, is_assigned in parts.items() if is_assigned)
     if contents.is_set or part in parts or any(_may_overlap(part, other) for other in assigned):
+        span = Span(active())
         value = reduction.function(target, value, dtype=target.dtype, mask=mask_of(value))
-    assign(target, value, is_temporary=value is not reduction.value)
+        assign(target, value, is_temporary=True)
+        span.annotate(mark, LOOP_REDUCE)
+    else:
+        assign(target, value)
     parts[part] = was_assigned
 
 

@@ -6,13 +6,13 @@ every iteration, which earns a warning. Only an address keeps its first value.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable
 
-from nki_dialect.diagnostics import KernelWarning
+from nki_dialect.diagnostics import Code, Note
 from nki_dialect.tracer.ranges import LoopIndex
 from nki_dialect.tracer.recorder import ACTIVE, Recorder
 from nki_dialect.tracer.records import Loop, Region, Scope
+from nki_dialect.tracer.reporting import advise, warn_at
 from nki_dialect.tracer.sites import Call
 
 
@@ -44,8 +44,19 @@ def warn_of_counters(recorder: Recorder) -> None:
                     f"`{name}` changes in each iteration here, but only once under the vendor's "
                     "compiler, which traces a loop's body once: use the index, or nl.static_range"
                 )
-                file, line, _ = code.frame(position)
-                warnings.warn_explicit(message, KernelWarning, file, line)
+                warn_at([code.frame(position)], Code.LOOP_COUNTER, message)
+
+
+def advise_of_escapes(recorder: Recorder) -> None:
+    for tile in recorder.escaped:
+        loop, is_block = tile.anchor, tile.is_lazy
+        if isinstance(loop, Loop) and not is_block and _is_traced_once(header := loop.id.header):
+            message = (
+                f"`{tile.label or tile.site.variable or 'tile'}` is used after the iteration that "
+                "made it, where the vendor's compiler no longer knows it"
+            )
+            file, line, _ = header.code.frame(header.position)
+            advise(tile.site.stack, Code.ESCAPED_TILE, message, [Note(file, line, "in this loop")])
 
 
 def _repeated_loops(scope: Scope) -> dict[Call, None]:

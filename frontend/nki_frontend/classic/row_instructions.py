@@ -16,7 +16,8 @@ from nki_dialect.operators import Operator
 from nki_dialect.ops.search import SOUGHT
 from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.recorder import active
-from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.reporting import warn_here
+from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, elementwise

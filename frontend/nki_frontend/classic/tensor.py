@@ -18,6 +18,7 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.index_tiles import IndexTile, Mask
 from nki_dialect.tracer.layout import Layout
+from nki_dialect.tracer.peeking import Peekable
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record, Scope
 from nki_dialect.tracer.sites import error_here
@@ -160,7 +161,7 @@ class Operand(Wrapper):
     __hash__ = object.__hash__
 
 
-class Tensor(Operand):
+class Tensor(Peekable, Operand):
     """A tensor in HBM or a tile, or a view of one."""
 
     __slots__ = ("_view", "contents", "mask", "origin")
@@ -193,8 +194,11 @@ class Tensor(Operand):
     def buffer(self) -> Space:
         return self._view.buffer
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         return f"tensor({self.shape} {self.dtype} in {self.buffer})"
+
+    def _viewed(self) -> NkiTensor:
+        return self.unwrapped()
 
     def __getitem__(self, key: object) -> Tensor:
         if type(key) is tuple:

@@ -8,7 +8,8 @@ from typing import Any
 from nki_dialect.enums import DescriptorMode, OutOfBoundsMode, Space
 from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.masked_copies import part_of
-from nki_dialect.tracer.sites import error_here, warn_here
+from nki_dialect.tracer.reporting import warn_here
+from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, transfers

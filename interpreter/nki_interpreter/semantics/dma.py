@@ -39,7 +39,7 @@ def _compute(op: ops.DmaComputeOp, target: Target) -> Meaning:
     return Direct(run)
 
 
-def _in_bounds(
+def rows_in_bounds(
     op: ops.DmaGatherOp | ops.DmaScatterOp, rows: Array, used: int, count: int
 ) -> tuple[Array, Array]:
     """Which of the first `used` indices take part, and their rows."""
@@ -66,7 +66,7 @@ def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
     axes = transposition(len(shape)) if op.transposes else tuple(range(len(shape)))
 
     def run(dst: Array, src: Array, rows: Array) -> None:
-        inside, picked = _in_bounds(op, rows, shape[0], len(src))
+        inside, picked = rows_in_bounds(op, rows, shape[0], len(src))
         if not picked.size:
             return
         result = dst.copy()
@@ -87,7 +87,7 @@ def _scatter(op: ops.DmaScatterOp, target: Target) -> Meaning:
     adds, dtype, source_dtype = op.adds, op.dst.type.dtype, op.src.type.dtype
 
     def run(dst: Array, src: Array, rows: Array) -> None:
-        inside, picked = _in_bounds(op, rows, rows.size, len(dst))
+        inside, picked = rows_in_bounds(op, rows, rows.size, len(dst))
         if not picked.size:
             return
         values, part = src.reshape(len(inside), *dst.shape[1:])[inside], dst[picked]

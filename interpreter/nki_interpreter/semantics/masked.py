@@ -7,25 +7,31 @@ from collections.abc import Sequence
 import numpy as np
 
 from nki_dialect.ops import MaskedCopyOp
+from nki_dialect.ops.masked import Conjunction
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.conversion import move
 from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
 
 
+def selection(where: Conjunction, shape: tuple[int, ...], offsets: Sequence[int]) -> Array:
+    """The elements for which all the predicates hold. It broadcasts to `shape`."""
+    selected, axes = np.array(True), np.indices(shape, sparse=True)
+    for predicate, offset in zip(where, offsets, strict=True):
+        moving = zip(predicate.steps, axes, strict=True)
+        difference = offset + sum(step * axis for step, axis in moving if step)
+        selected = selected & predicate.comparison.function(difference, 0)
+    return selected
+
+
 @meaning_of.register
 def _masked_copy(op: MaskedCopyOp, target: Target) -> Meaning:
     where, dst_dtype, src_dtype = op.where, op.dst.type.dtype, op.src.type.dtype
-    axes = np.indices(op.dst.type.shape, sparse=True)
 
     def run(dst: Array, src: Array, mask: Array | None, offsets: Sequence[int]) -> None:
-        selected = np.array(True) if mask is None else mask != 0
-        for predicate, offset in zip(where, offsets, strict=True):
-            moving = zip(predicate.steps, axes, strict=True)
-            difference = offset + sum(step * axis for step, axis in moving if step)
-            selected = selected & predicate.comparison.function(difference, 0)
+        selected = selection(where, dst.shape, offsets)
         converted = np.empty(dst.shape, dst.dtype)
         move(converted, dst_dtype, src, src_dtype)
-        np.copyto(dst, converted, where=selected)
+        np.copyto(dst, converted, where=selected if mask is None else selected & (mask != 0))
 
     return Direct(run)

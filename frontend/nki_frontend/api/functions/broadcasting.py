@@ -6,10 +6,12 @@ import itertools
 from collections.abc import Sequence
 from typing import TypeAlias, TypeVar
 
+from nki_dialect.diagnostics import Code
 from nki_dialect.remarks import add_remark
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.annotations import Span
 from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.reporting import advise
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa
@@ -78,6 +80,7 @@ def implicitly_across_partitions(x: T, rows: int) -> T | NkiTensor:
     span = Span(active())
     result = across_partitions(x, rows)
     span.annotate(add_remark, _ACROSS_PARTITIONS)
+    advise(active().nesting.site.stack, Code.UNSUPPORTED_FORM, _ACROSS_PARTITIONS)
     return result
 
 
