@@ -16,6 +16,7 @@ from nki_dialect.dtypes import find_dtype
 from nki_dialect.ops import AccessPatternOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
+from nki_dialect.progress import begin_phase
 from nki_dialect.types import tensor_type
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.parts import Shared, parts_of
@@ -49,12 +50,12 @@ class Executable:
             self._check(arguments)
         self._check_apart(ranks)
         dense = list(map(_made_dense, ranks))
+        runners = self._runners(list(map(self._any_written_alias, ranks)), reference)
         work: dict[Seat, Callable[[], list[Array]]] = {}
-        for rank, arguments in enumerate(ranks):
-            tensors = list(map(Tensor.holding, self._types, dense[rank]))
+        for rank, arguments in enumerate(dense):
+            tensors = list(map(Tensor.holding, self._types, arguments))
             shared = self._parts[0].new_shared()
-            runners = self._runners(self._any_written_alias(arguments), reference)
-            for core, runner in enumerate(runners):
+            for core, runner in enumerate(runners[rank]):
                 work[Seat(rank, core)] = partial(runner, tensors, shared)
         with np.errstate(all="ignore"):
             results = run_together(work)
@@ -66,13 +67,18 @@ class Executable:
             list(map(np.ascontiguousarray, results[Seat(rank, 0)])) for rank in range(len(ranks))
         ]
 
-    def _runners(self, aliased: bool, reference: bool) -> Sequence[_Runner]:
-        """One for each core."""
+    def _runners(self, aliased: Sequence[bool], reference: bool) -> list[list[_Runner]]:
+        """One for each core of each rank."""
         if reference:
-            return [partial(run_reference, self._function, part) for part in self._parts]
-        if aliased not in self._tuned:
-            self._tuned[aliased] = tuned_programs(self._function, self._parts, aliased)
-        return [program.run for program in self._tuned[aliased]]
+            return [
+                [partial(run_reference, self._function, p) for p in self._parts] for _ in aliased
+            ]
+        for case in set(aliased).difference(self._tuned):
+            begin_phase("planning")
+            self._tuned[case] = tuned_programs(self._function, self._parts, case)
+        ranks = [self._tuned[case] for case in aliased]
+        meter = begin_phase("running", sum(core.work for rank in ranks for core in rank))
+        return [[partial(core.run, meter=meter) for core in rank] for rank in ranks]
 
     def _check_apart(self, ranks: Sequence[Sequence[Array]]) -> None:
         for position in itertools.compress(range(len(self._types)), self._written):

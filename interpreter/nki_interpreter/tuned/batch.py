@@ -53,7 +53,7 @@ def batch(loop: Loop, ranges: Ranges) -> list[Node] | None:
     batched: list[Node]
     if whole > 1:
         each = _Batch(loop, size, Expr.of(loop.index), local).block(body)
-        batched = [Loop(loop.index, loop.lower, end, size * loop.step, each)]
+        batched = [replace(loop, upper=end, step=size * loop.step, body=each)]
     else:
         batched = _Batch(loop, size, loop.lower, local).block(body)
     return batched + (_Batch(loop, left, end, local).block(body) if left else [])

@@ -181,14 +181,14 @@ class _Builder:
                     yield Declare(self.buffer(op.results[0], role), op)
                 case ForOp():
                     lower, upper = op.bounds()
-                    yield Loop(op.index, lower, upper, op.step, list(self.block(op.block)))
+                    yield Loop(op.index, lower, upper, op.step, list(self.block(op.block)), op)
                 case ScopeOp() | UnrolledOp():
                     yield from self.block(op.block)
                 case IfOp():
                     orelse = itertools.chain.from_iterable(map(self.block, op.orelse.blocks))
                     yield Branch(op.condition(), list(self.block(op.block)), list(orelse))
                 case WhileOp():
-                    yield Repeat(list(self.block(op.block)), op.condition)
+                    yield Repeat(list(self.block(op.block)), op.condition, op)
                 case _ if isinstance(op, SCALAR_OPS):
                     yield Assign(op)
 

@@ -173,6 +173,7 @@ class Loop:
     upper: Expr
     step: int
     body: list[Node]
+    op: Operation
 
     @property
     def trips(self) -> int | None:
@@ -194,6 +195,7 @@ class Branch:
 class Repeat:
     body: list[Node]
     condition: SSAValue
+    op: Operation
 
 
 Node: TypeAlias = Declare | Step | Assign | Loop | Branch | Repeat

@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from xdsl.dialects.func import FuncOp
 
 from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.progress import Meter
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.parts import Part, Shared
 from nki_interpreter.tuned.batch import batch
 from nki_interpreter.tuned.build import build_plans
 from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, settle_accumulation
-from nki_interpreter.tuned.execute import BoundPlan
+from nki_interpreter.tuned.execute import BoundPlan, work_of
 from nki_interpreter.tuned.forward import forward
 from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Loop, Node, Plan, blocks_of
@@ -66,14 +67,16 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
 class TunedProgram:
     def __init__(self, function: FuncOp, plan: Plan) -> None:
         self._function, self._plan = function, plan
+        self.work = work_of(plan.body)
+        """What a run adds to its meter."""
         self._idle: list[BoundPlan] = []
 
-    def run(self, arguments: Sequence[Tensor], shared: Shared) -> list[Array]:
+    def run(self, arguments: Sequence[Tensor], shared: Shared, meter: Meter) -> list[Array]:
         try:
             bound = self._idle.pop()
         except IndexError:  # the first run, or one beside another thread's
             bound = BoundPlan(self._plan, self._function)
         try:
-            return bound.run(arguments, shared)
+            return bound.run(arguments, shared, meter)
         finally:
             self._idle.append(bound)

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_dialect.affine import Division, Expr
 from nki_dialect.analysis.access import reach
+from nki_dialect.progress import Meter
 from nki_interpreter.memory import Accumulation, Array, Family, Machine, Tensor
 from nki_interpreter.tuned.plan import Buffer, Plan, View
 from nki_interpreter.tuned.scratch import aligned_bytes, assign_scratch
@@ -26,6 +27,7 @@ class State:
         self.tensors: dict[Buffer, Family | Sequence[Tensor]] = {}
         self.accumulations: dict[Buffer, dict[int, Accumulation]] = {}
         self.machine: Machine | None = None
+        self.meter = Meter()
         self.values: list[int] = []
         self._slots: dict[SSAValue, int] = {}
         self._temporaries: dict[tuple[int, int], Array] = {}
