@@ -1,0 +1,90 @@
+"""How long the report of a million instructions takes to write, to open and to draw.
+
+Python's times are CPU seconds. The browser's are wall time, in headless Chromium without a GPU.
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import nki
+import nki.language as nl
+from browser import chromium, find_chromium
+
+from nki_dialect.verification import kernels
+from nki_frontend.pausing import collector_paused
+from nki_frontend.tools.report import report_html, write_perfetto
+from nki_interpreter.timing import RunTimeFacts
+from nki_interpreter.timing.timeline import timeline
+from workloads import WORKLOADS
+
+# Reading a pixel back makes the browser finish drawing.
+TIMED = """(() => {{
+  const before = performance.now();
+  {action};
+  paint();
+  for (const chart of Object.values(charts)) chart.pen.getImageData(0, 0, 1, 1);
+  return performance.now() - before;
+}})()"""
+ACTIONS = {
+    "draw the whole run": "select(null); showTimes(0, content.total)",
+    "draw a hundredth": "showTimes(content.total * 0.5, content.total * 0.51)",
+    "draw 50 us": "showTimes(content.total / 2, content.total / 2 + 5e7)",
+    "select a line": "showTimes(0, content.total); select(siteSelection(content.ops[1].sites[0]))",
+    "point at an instruction": "select(null); charts.timeline.describe(400, 30)",
+}
+
+
+def matmul(instructions):
+    """The matmul workload, with as many rows as make so many instructions."""
+    rows = 128 * -(-instructions // (8 * (32 * 3 + 2)))
+    shapes = (4096, rows), (4096, 4096)
+    kernel = nki.jit(WORKLOADS["matmul-bf16"].kernel, platform_target="trn2")
+    program = kernel.trace(*(nki.TensorSpec(shape, nl.bfloat16) for shape in shapes)).lower()
+    return kernels(program.module)[0]
+
+
+def timed(function, *args):
+    start = time.process_time()
+    with collector_paused():
+        result = function(*args)
+    return result, time.process_time() - start
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--instructions", type=int, default=10**6)
+    parser.add_argument("--keep", type=Path, help="a folder for the page and a screenshot")
+    options = parser.parse_args()
+    if not find_chromium():
+        parser.error("there is no chromium on the path, and CHROMIUM names none")
+
+    function, facts = matmul(options.instructions), RunTimeFacts()
+    played, playing = timed(timeline, function, facts)
+    print(f"timeline of {len(played):,} instructions, {len(played.tiles):,} tiles: {playing:.1f} s")
+    del played
+
+    with tempfile.TemporaryDirectory() as scratch:
+        page, trace = Path(options.keep or scratch, "report.html"), Path(scratch, "trace.json.gz")
+        text, writing = timed(report_html, function, facts, [])
+        page.write_text(text, encoding="utf-8")
+        _, exporting = timed(write_perfetto, function, facts, trace)
+        for path, seconds in ((page, writing), (trace, exporting)):
+            size = path.stat().st_size / 1e6
+            print(f"{path.name}: {size:.1f} MB, {seconds:.1f} s, {seconds / playing:.2f} timelines")
+
+        with chromium() as tab:
+            tab.open(page)
+            print(f"open the page: {tab.value('ready.then(() => performance.now())'):.0f} ms")
+            for name, action in ACTIONS.items():
+                times = [tab.value(TIMED.format(action=action)) for _ in range(7)]
+                print(f"{name}: {statistics.median(times):.0f} ms")
+            if options.keep:
+                tab.screenshot(options.keep / "report.png")
+            assert not tab.complaints(), tab.complaints()
+
+
+if __name__ == "__main__":
+    main()

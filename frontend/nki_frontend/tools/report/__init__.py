@@ -1,0 +1,11 @@
+"""Pictures of a program: an HTML page, a trace for Perfetto, and a view for notebooks.
+
+`tracks` sorts a timeline into lanes and places. `content` describes those, the source and the
+findings as plain data, which `page` puts beside the scripts in `assets/` that draw them.
+"""
+
+from nki_frontend.tools.report.notebook import notebook_html
+from nki_frontend.tools.report.page import report_html
+from nki_frontend.tools.report.perfetto import write_perfetto
+
+__all__ = ["notebook_html", "report_html", "write_perfetto"]

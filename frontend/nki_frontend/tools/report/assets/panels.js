@@ -1,0 +1,135 @@
+// The figures at the top, the details of the selection, and the lists under the charts.
+
+const ENTRIES_AT_ONCE = 200;
+
+const siteLink = (site) => button("link", placeName(site), () => select(siteSelection(site)));
+const tileLink = (tile) => button("link", content.tiles[tile].name, () => selectTile(tile));
+const joined = (parts) => parts.flatMap((part, index) => (index ? [", ", part] : [part]));
+const paragraph = (...parts) => element("p", "", ...parts);
+const strong = (text) => element("strong", "", text);
+
+function showFigures() {
+  byId("subtitle").textContent = content.subtitle;
+  for (const [name, value] of content.figures) {
+    byId("figures").append(element("div", "", element("dt", "", name), element("dd", "", value)));
+  }
+}
+
+function eventLink(text, event) {
+  return button("link", text, () => {
+    selectEvent(event);
+    reveal(event);
+  });
+}
+
+function eventDetails(event) {
+  const { name, operands, sites } = content.ops[events.op[event]];
+  const cause = events.cause[event];
+  const second = paragraph(`${laneName(laneOf(event))}, ${timesOf(events, event)}.`);
+  if (cause >= 0) {
+    const awaited = content.ops[events.op[cause]];
+    const link = eventLink(`${awaited.name} at ${placeName(awaited.sites[0])}`, cause);
+    second.append(" It waited for ", link, ` on ${laneName(laneOf(cause))}.`);
+  }
+  return [paragraph(strong(name), `(${operands}) at `, ...joined(sites.map(siteLink))), second];
+}
+
+function tileDetails(tile, life) {
+  const { name, type, sites } = content.tiles[tile];
+  const places = content.places.filter((place) => place.tile === tile);
+  const place = places.find(({ first, last }) => first <= life && life < last);
+  const count = places.reduce((sum, { first, last }) => sum + last - first, 0);
+  const summary = place
+    ? `${addressOf(place)}; held for ${timesOf(lives, life)}.`
+    : `Instances: ${formatCount(count)}. Addresses: ${formatCount(places.length)}.`;
+  const head = [swatch(tileColour(tile)), strong(name), `: ${type}, made at `];
+  return [paragraph(...head, ...joined(sites.map(siteLink))), paragraph(summary)];
+}
+
+function siteDetails(site) {
+  const { costs, count } = content.sites[site];
+  const busy = costs.map(([engine, time]) => `${content.engines[engine].name} ${formatTime(time)}`);
+  const first = events.op.findIndex((op) => selection.ops[op]);
+  const head = paragraph(strong(placeName(site)));
+  if (first >= 0) {
+    head.append(` ${busy.join(", ")}; executed instructions: ${formatCount(count)}. `);
+    head.append(eventLink("Go to one", first));
+  }
+  const tiles = [...selection.tiles.keys()].filter((tile) => selection.tiles[tile]).slice(0, 20);
+  return tiles.length ? [head, paragraph("Tiles: ", ...joined(tiles.map(tileLink)))] : [head];
+}
+
+function details() {
+  if (!selection) {
+    return [element("p", "faint", "Select an instruction, a tile, a line or an entry below.")];
+  }
+  if (selection.event !== undefined) return eventDetails(selection.event);
+  if (selection.tile !== undefined) return tileDetails(selection.tile, selection.life);
+  return siteDetails(selection.site);
+}
+
+function listRow(tag, body, site, action) {
+  const link = button("link", placeName(site), () => row.click());
+  const row = element("div", "entry", tag, body, link);
+  row.addEventListener("click", () => {
+    action();
+    row.classList.add("chosen");
+  });
+  return row;
+}
+
+function entryRow(entry) {
+  const body = element("div", "", paragraph(entry.message));
+  if (entry.advice) body.append(element("p", "faint", entry.advice));
+  for (const { site, message } of entry.notes) {
+    body.append(element("p", "faint", siteLink(site), ` ${message}`));
+  }
+  const severity = ["error", "warning"].includes(entry.tag) ? entry.tag : "";
+  return listRow(element("span", severity, entry.tag), body, entry.site, () => selectEntry(entry));
+}
+
+function tileRow(tile) {
+  const { name, type, space, bytes } = content.tiles[tile];
+  const about = element("span", "faint", ` ${type} in ${space.toUpperCase()}`);
+  const body = paragraph(swatch(tileColour(tile)), strong(name), about);
+  const size = element("span", "", formatBytes(bytes));
+  return listRow(size, body, homeOf(tile), () => selectTile(tile));
+}
+
+function appendRows(items, makeRow, from) {
+  const to = from + ENTRIES_AT_ONCE;
+  byId("list").append(...items.slice(from, to).map(makeRow));
+  if (to >= items.length) return;
+  const more = button("link empty", `Show more of the other ${items.length - to}`, () => {
+    more.remove();
+    appendRows(items, makeRow, to);
+  });
+  byId("list").append(more);
+}
+
+function showLists() {
+  const bySize = (a, b) => content.tiles[b].bytes - content.tiles[a].bytes;
+  const lists = [
+    ["Findings", content.findings, entryRow],
+    ["Stalls", content.stalls, entryRow],
+    ["Tiles", [...content.tiles.keys()].sort(bySize), tileRow],
+    ["Remarks", content.remarks, entryRow],
+  ];
+  const tabs = lists.map(([name, items, makeRow], index) =>
+    button("", `${name} ${formatCount(items.length)}`, () => {
+      tabs.forEach((tab, other) => tab.setAttribute("aria-selected", other === index));
+      byId("list").replaceChildren();
+      if (!items.length) byId("list").append(element("p", "empty", `No ${name.toLowerCase()}.`));
+      appendRows(items, makeRow, 0);
+    }),
+  );
+  for (const tab of tabs) tab.setAttribute("role", "tab");
+  byId("tabs").append(...tabs);
+  tabs[Math.max(lists.findIndex(([, items]) => items.length), 0)].click();
+
+  selectionListeners.push(() => {
+    byId("list").querySelector(".chosen")?.classList.remove("chosen");
+    byId("details").replaceChildren(...details());
+  });
+  byId("details").replaceChildren(...details());
+}

@@ -1,0 +1,73 @@
+"""The words and colours that all the pictures share."""
+
+from __future__ import annotations
+
+import os
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from nki_dialect.analysis.access import accesses
+from nki_dialect.analysis.usage import memory_use
+from nki_dialect.ops.instruction import NAME_ATTRIBUTE, Instruction
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.targets import target_of
+from nki_dialect.types import TensorType
+from nki_interpreter.timing import Estimate
+
+ENGINE_COLOURS = {
+    "tensor": "#7c55d6",
+    "vector": "#14917e",
+    "scalar": "#d06a12",
+    "gpsimd": "#c9447f",
+    "dma": "#3474d4",
+    "sync": "#6b7689",
+}
+
+
+def instruction_name(op: Instruction) -> str:
+    given, kind = op.attributes.get(NAME_ATTRIBUTE), op.name.removeprefix("nki.")
+    return f"{given.data}: {kind}" if isinstance(given, StringAttr) else kind
+
+
+def operand_names(op: Instruction) -> str:
+    return ", ".join(f"{access.field}={_tensor_name(access.root)}" for access in accesses(op))
+
+
+def _tensor_name(root: SSAValue) -> str:
+    return root.owner.label if isinstance(root.owner, Allocation) else root.name_hint or "argument"
+
+
+def file_name(file: str) -> str:
+    return file.removeprefix(os.getcwd() + os.sep)
+
+
+def type_name(tensor: TensorType) -> str:
+    return f"{'x'.join(map(str, tensor.shape))} {tensor.dtype}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.2f} {unit}"
+    return f"{seconds * 1e9:.0f} ns"
+
+
+def size(count: float) -> str:
+    for unit, scale in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)):
+        if count >= scale:
+            return f"{round(count / scale, 1):g} {unit}"
+    return f"{count:.0f} B"
+
+
+def figures(function: FuncOp, estimate: Estimate) -> list[tuple[str, str]]:
+    """The headline figures of a placed program."""
+    target, use = target_of(function), memory_use(function)
+    found = [
+        ("Estimated time", duration(estimate.seconds)),
+        ("Bottleneck", estimate.bottleneck or "none"),
+        ("SBUF per partition", f"{size(use.sbuf_bytes)} of {size(target.sbuf_bytes)}"),
+        ("PSUM banks", f"{use.psum_banks} of {target.psum_banks}"),
+    ]
+    return [*found, ("Spilled", size(use.spilled_bytes))] if use.spilled_bytes else found

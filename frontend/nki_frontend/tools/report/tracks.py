@@ -1,0 +1,147 @@
+"""A timeline in the order in which it is drawn. Times are whole picoseconds."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nki_dialect.diagnostics import call_stack
+from nki_dialect.ops.memory import Allocation
+from nki_interpreter.timing.lives import TileLife
+from nki_interpreter.timing.timeline import Timeline
+
+Integers = NDArray[np.int64]
+
+PICOSECONDS = 10**12
+
+
+class Lane(NamedTuple):
+    """The events from `first` up to `last`, which one engine of one core runs."""
+
+    core: int
+    engine: int
+    first: int
+    last: int
+    rows: int
+    """How many run at once, at most."""
+
+
+class Place(NamedTuple):
+    """The lives from `first` up to `last`, which follow one another at one address."""
+
+    tile: int
+    core: int
+    partition: int
+    byte: int
+    first: int
+    last: int
+
+
+class Events:
+    """The executed instructions, by lane and then by start."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        order = np.lexsort((timeline.start, timeline.engine, timeline.core))
+        self.op = timeline.op[order].astype(np.int64)
+        self.start, self.end = _ticks(timeline.start[order]), _ticks(timeline.end[order])
+        position = np.full(len(order) + 1, -1)  # the spare entry keeps a cause of -1 as it is
+        position[order] = np.arange(len(order))
+        self.cause: Integers = position[timeline.waited_for[order]]
+        self.row = np.zeros(len(order), np.int64)
+        """Events that overlap in a lane have different rows."""
+
+        self.lanes: list[Lane] = []
+        cores, engines = timeline.core[order], timeline.engine[order]
+        for first, last in _runs(cores, engines):
+            self.row[first:last] = rows = _rows(self.start[first:last], self.end[first:last])
+            core, engine = int(cores[first]), int(engines[first])
+            self.lanes.append(Lane(core, engine, first, last, int(rows.max()) + 1))
+
+    def shares(self, lane: Lane) -> NDArray[np.float64]:
+        """The time of each of a lane's events, where those that overlap share theirs equally."""
+        start, end = self.start[lane.first : lane.last], self.end[lane.first : lane.last]
+        if lane.rows == 1:
+            return (end - start).astype(np.float64)
+        times, running = levels(start, end, np.ones_like(start))
+        elapsed = np.cumsum(np.diff(times) / np.maximum(running[:-1], 1))
+        clock: NDArray[np.float64] = np.concatenate([[0], elapsed])
+        return clock[np.searchsorted(times, end)] - clock[np.searchsorted(times, start)]
+
+
+class Lives:
+    """The times at which tiles hold their bytes, by place and then by start."""
+
+    def __init__(self, lives: Sequence[TileLife]) -> None:
+        def column(field: str) -> NDArray[np.float64]:
+            return np.fromiter(map(attrgetter(field), lives), np.float64, len(lives))
+
+        self.tiles: list[Allocation] = []
+        self.numbers: dict[object, int] = {}
+        """Each allocation's tile. The copies that unrolling and pipelining make count as one."""
+        origins: dict[tuple[object, ...], int] = {}
+        for op in dict.fromkeys(life.op for life in lives):
+            origin = op.label, op.tile, *call_stack(op)
+            self.numbers[op] = origins.setdefault(origin, len(origins))
+            if len(origins) > len(self.tiles):
+                self.tiles.append(op)
+
+        tile = np.array([self.numbers[life.op] for life in lives])
+        keys = np.stack([tile, column("core"), column("partition"), column("byte")])
+        start, end = _ticks(column("start")), _ticks(column("end"))
+        order = np.lexsort((start, *keys[::-1]))
+        keys, self.start, self.end = keys[:, order].astype(np.int64), start[order], end[order]
+
+        self.places: list[Place] = []
+        for first, last in _runs(*keys):
+            number, core, partition, byte = keys[:, first].tolist()
+            for low, high in self._untangled(first, last):
+                self.places.append(Place(number, core, partition, byte, low, high))
+
+    def _untangled(self, first: int, last: int) -> list[tuple[int, int]]:
+        """Reorder the lives of one address into runs, within each of which none overlap."""
+        start, end = self.start[first:last], self.end[first:last]
+        if last - first == 1 or not (rows := _rows(start, end)).any():
+            return [(first, last)]
+        order = np.argsort(rows, kind="stable")
+        start[:], end[:] = start[order], end[order]
+        return [(first + low, first + high) for low, high in _runs(rows[order])]
+
+
+def levels(start: Integers, end: Integers, weight: Integers) -> tuple[Integers, Integers]:
+    """The times at which spans begin or end, and the weight of those open from each time on."""
+    times, position = np.unique(np.concatenate([start, end]), return_inverse=True)
+    changes = np.bincount(position, np.concatenate([weight, -weight]), len(times))
+    return times, np.cumsum(changes).astype(np.int64)
+
+
+def _ticks(seconds: NDArray[np.float64]) -> Integers:
+    return np.rint(seconds * PICOSECONDS).astype(np.int64)
+
+
+def _runs(*keys: NDArray[np.integer]) -> list[tuple[int, int]]:
+    """The ranges over which every key stays the same."""
+    if not (count := len(keys[0])):
+        return []
+    changes = np.flatnonzero(np.any([key[1:] != key[:-1] for key in keys], axis=0)) + 1
+    return list(itertools.pairwise([0, *changes.tolist(), count]))
+
+
+def _rows(start: Integers, end: Integers) -> Integers:
+    """For spans in order of their starts, the lowest row that is free at each."""
+    if (start[1:] >= end[:-1]).all():
+        return np.zeros(len(start), np.int64)
+    rows: list[int] = []
+    free: list[int] = []
+    taken: list[tuple[int, int]] = []
+    for begin, finish in zip(start.tolist(), end.tolist(), strict=True):
+        while taken and taken[0][0] <= begin:
+            heapq.heappush(free, heapq.heappop(taken)[1])
+        rows.append(heapq.heappop(free) if free else len(taken))
+        heapq.heappush(taken, (finish, rows[-1]))
+    return np.array(rows, np.int64)

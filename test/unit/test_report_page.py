@@ -1,0 +1,174 @@
+"""The report in headless Chromium, worked with a mouse and keys."""
+
+import dataclasses
+import json
+
+import nki
+import numpy as np
+import pytest
+from browser import chromium, find_chromium
+from long_kernels import repeated
+from xdsl.dialects.builtin import StringAttr
+
+import report_helpers
+from nki_frontend.tools.report import report_html
+from nki_interpreter.timing import RunTimeFacts
+from nki_interpreter.timing.timeline import timeline
+from report_helpers import MARKUP, function_of, line_of, placed, traced
+
+pytestmark = pytest.mark.skipif(not find_chromium(), reason="Chromium is not installed")
+
+FINDING = nki.Finding(
+    "uninitialized-read",
+    "warning",
+    f"it reads {MARKUP}",
+    report_helpers.__file__,
+    line_of("nl.exp"),
+    (nki.Note(report_helpers.__file__, line_of("product ="), "made <i>here</i>"),),
+    tile="product",
+    fix="write <u>it</u>",
+)
+
+
+@pytest.fixture(scope="module")
+def tab():
+    with chromium() as tab:
+        yield tab
+
+
+@pytest.fixture
+def show(tab, tmp_path):
+    def show(function, findings=()):
+        path = tmp_path / "report.html"
+        path.write_text(report_html(function, RunTimeFacts(), findings), encoding="utf-8")
+        tab.open(path)
+        tab.value("ready")
+        return timeline(function, RunTimeFacts()) if tab.value("content.total") else None
+
+    yield show
+    assert tab.complaints() == []
+    requests = tab.events("Network.requestWillBeSent")
+    assert [request["type"] for request in requests] == ["Document"]
+
+
+def text_of(tab, selector):
+    return tab.value(f"document.querySelector({json.dumps(selector)}).textContent")
+
+
+def click_on(tab, selector, text=""):
+    tab.click(
+        *tab.value(f"""(() => {{
+          const all = [...document.querySelectorAll({json.dumps(selector)})];
+          const found = all.find((one) => one.textContent.includes({json.dumps(text)}));
+          found.scrollIntoView({{block: "nearest"}});
+          const box = found.getBoundingClientRect();
+          return [box.left + 8, box.top + 8];
+        }})()""")
+    )
+
+
+def on_screen(tab, chart, seconds, y):
+    box = f"charts.{chart}.canvas.getBoundingClientRect()"
+    return tab.value(f"[{box}.left + charts.{chart}.xOf({seconds * 1e12}), {box}.top + {y}]")
+
+
+def lane_y(engine):
+    return f"content.lanes.find((lane) => laneName(lane) == '{engine}').top + 6"
+
+
+def colour_at(tab, chart, seconds, y):
+    x = f"charts.{chart}.xOf({seconds * 1e12})"
+    pixel = tab.value(f"paint(), [...charts.{chart}.pen.getImageData({x}, {y}, 1, 1).data]")
+    return "#" + bytes(pixel[:3]).hex()
+
+
+def middle_of(timed, engine, number):
+    event = np.flatnonzero(timed.engine == timed.engines.index(engine))[number]
+    return (timed.start[event] + timed.end[event]) / 2
+
+
+def test_names_messages_and_source_stay_text(tab, show):
+    function = function_of(placed())
+    function.sym_name = StringAttr(MARKUP)
+    show(function, [FINDING, dataclasses.replace(FINDING, file=MARKUP)])
+    assert tab.value("document.title") == text_of(tab, "h1") == MARKUP
+    for text in (FINDING.message, FINDING.fix, "made <i>here</i>"):
+        assert text in text_of(tab, "#list")
+    assert "# </script><b>bold</b>" in text_of(tab, "#source")
+    assert MARKUP in tab.value("[...document.querySelectorAll('.file')].map((f) => f.textContent)")
+    click_on(tab, "#tabs button", "Tiles")
+    click_on(tab, ".entry", MARKUP)
+    assert MARKUP in text_of(tab, "#details")
+    assert tab.value("document.querySelectorAll('img, b, i, u').length") == 0
+
+
+def test_the_panels_lead_to_each_other(tab, show):
+    timed = show(function_of(placed()), [FINDING])
+    product, exp = middle_of(timed, "tensor", 0), middle_of(timed, "scalar", 0)
+    bright = colour_at(tab, "timeline", product, lane_y("tensor"))
+    assert bright == tab.value("content.engines.find(({name}) => name == 'tensor').colour")
+
+    tab.click(*on_screen(tab, "timeline", exp, lane_y("scalar")))
+    assert "nl.exp" in text_of(tab, ".line.chosen")
+    assert "waited for nc_matmul" in text_of(tab, "#details")
+    assert colour_at(tab, "timeline", product, lane_y("tensor")) != bright
+    click_on(tab, "#details .link", "nc_matmul")
+    assert "nc_matmul" in text_of(tab, ".line.chosen")
+
+    tab.press("0")
+    life = next(life for life in timed.tiles if life.op.label == "product")
+    in_bank = f"charts.psum.yOf({life.byte + 1024})"
+    point = on_screen(tab, "psum", (life.start + life.end) / 2, in_bank)
+    tab.mouse("mouseMoved", *point)
+    assert "product: 128x512 float32" in text_of(tab, "#tooltip")
+    tab.click(*point)
+    assert "product =" in text_of(tab, ".line.chosen")
+    assert f"PSUM bank {life.byte // 2048}" in text_of(tab, "#details")
+
+    click_on(tab, ".line", "nc_matmul")
+    assert "executed instructions: 4" in text_of(tab, "#details")
+    assert colour_at(tab, "timeline", product, lane_y("tensor")) == bright
+
+    click_on(tab, ".entry")
+    assert "nl.exp" in text_of(tab, ".line.chosen")
+    assert "product =" in text_of(tab, ".line.related")
+    assert text_of(tab, "#details").endswith("Tiles: product")
+    tab.press("Escape")
+    assert tab.value("document.querySelectorAll('.chosen').length") == 0
+
+
+def test_a_long_run_is_summed_up_and_can_be_zoomed_to_one_instruction(tab, show):
+    timed = show(function_of(repeated(placed(), 500)))
+    assert tab.value("events.start.reduce((a, b) => a + b)") == np.rint(timed.start * 1e12).sum()
+    inked = """(chart, colour) => {
+      const { pen, canvas } = charts[chart];
+      const { buffer } = pen.getImageData(0, 0, canvas.width, canvas.height).data;
+      return new Uint32Array(buffer).filter((pixel) => pixel == packedColour(colour, 1)).length;
+    }"""
+    area = tab.value("charts.timeline.width * content.lanes[0].height")
+    tensor = tab.value(f"({inked})('timeline', engineColour(content.lanes[0].engine))")
+    busy = timed.estimate.busy["tensor"] / timed.estimate.seconds
+    assert tensor / area == pytest.approx(busy, abs=0.06)
+    product = "content.tiles.find(({name}) => name == 'product').colour"
+    assert tab.value(f"({inked})('psum', {product})") > 1000
+
+    target = middle_of(timed, "scalar", 1001)
+    for _ in range(2):
+        x, y = on_screen(tab, "timeline", target, lane_y("scalar"))
+        tab.mouse("mouseWheel", x, y, deltaX=0, deltaY=-900)
+        tab.value("new Promise(requestAnimationFrame)")
+    assert tab.value("content.total / (view.to - view.from)") > 300
+    x, y = on_screen(tab, "timeline", target, lane_y("scalar"))
+    tab.mouse("mousePressed", x, y, button="left")
+    tab.mouse("mouseMoved", x + 40, y, button="left")
+    tab.mouse("mouseReleased", x + 40, y, button="left")
+    tab.click(x + 40, y)
+    chosen = tab.value("(events.start[selection.event] + events.end[selection.event]) / 2e12")
+    assert chosen == pytest.approx(target)
+
+
+def test_findings_are_shown_for_a_program_that_cannot_be_timed(tab, show):
+    show(function_of(traced()), [dataclasses.replace(FINDING, severity="error")])
+    assert "no timeline" in text_of(tab, "#failure")
+    click_on(tab, ".entry")
+    assert "nl.exp" in text_of(tab, ".line.chosen")
