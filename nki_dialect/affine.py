@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import AffineMapAttr
@@ -39,6 +40,8 @@ class Division:
 
 Atom: TypeAlias = SSAValue | Division
 
+_NO_TERMS: Mapping[Atom, int] = {}
+
 
 class Expr:
     """An immutable sum of a constant and of atoms with non-zero coefficients."""
@@ -47,7 +50,7 @@ class Expr:
 
     def __init__(self, constant: int = 0, terms: Mapping[Atom, int] | None = None) -> None:
         self.constant = constant
-        self.terms: Mapping[Atom, int] = {a: c for a, c in terms.items() if c} if terms else {}
+        self.terms = {a: c for a, c in terms.items() if c} if terms else _NO_TERMS
 
     @staticmethod
     def of(atom: Atom) -> Expr:
@@ -76,6 +79,8 @@ class Expr:
         return self.terms.get(variable, 0)
 
     def substitute(self, values: Mapping[SSAValue, Expr]) -> Expr:
+        if not self.terms:
+            return self
         total = Expr(self.constant)
         for atom, coefficient in self.terms.items():
             if isinstance(atom, Division):
@@ -96,11 +101,22 @@ class Expr:
 
     def __add__(self, other: Expr | int) -> Expr:
         if isinstance(other, int):
-            return Expr(self.constant + other, self.terms)
+            return self._plus(other)
+        if not other.terms:
+            return self._plus(other.constant)
+        if not self.terms:
+            return other._plus(self.constant)
         terms = dict(self.terms)
         for atom, coefficient in other.terms.items():
             terms[atom] = terms.get(atom, 0) + coefficient
         return Expr(self.constant + other.constant, terms)
+
+    def _plus(self, number: int) -> Expr:
+        if not number:
+            return self
+        total = Expr(self.constant + number)
+        total.terms = self.terms
+        return total
 
     def __sub__(self, other: Expr | int) -> Expr:
         return self + -other
@@ -111,6 +127,8 @@ class Expr:
     def __mul__(self, factor: int) -> Expr:
         if factor == 1:
             return self
+        if not self.terms:
+            return Expr(self.constant * factor)
         return Expr(self.constant * factor, {atom: c * factor for atom, c in self.terms.items()})
 
     def __floordiv__(self, divisor: int) -> Expr:
@@ -129,6 +147,8 @@ class Expr:
         return self.constant == other.constant and self.terms == other.terms
 
     def __hash__(self) -> int:
+        if not self.terms:
+            return hash(self.constant)
         return hash((self.constant, frozenset(self.terms.items())))
 
     def __repr__(self) -> str:
@@ -140,6 +160,10 @@ ZERO = Expr()
 
 def to_affine_map(expressions: Iterable[Expr]) -> tuple[list[SSAValue], AffineMapAttr]:
     """The operands and the map with which an op stores `expressions`."""
+    expressions = tuple(expressions)
+    constants = [expression.constant for expression in expressions if not expression.terms]
+    if len(constants) == len(expressions):
+        return [], _constant_map(*constants)
     dimensions: dict[SSAValue, int] = {}
 
     def tree(expression: Expr) -> AffineExpr:
@@ -158,7 +182,24 @@ def to_affine_map(expressions: Iterable[Expr]) -> tuple[list[SSAValue], AffineMa
         return total + expression.constant if expression.constant else total
 
     results = tuple(map(tree, expressions))
-    return list(dimensions), AffineMapAttr(AffineMap(len(dimensions), 0, results))
+    return list(dimensions), _shared_map(len(dimensions), results)
+
+
+@lru_cache(maxsize=4096)
+def _constant_map(*constants: int) -> AffineMapAttr:
+    return AffineMapAttr(AffineMap(0, 0, tuple(map(AffineConstantExpr, constants))))
+
+
+@lru_cache(maxsize=4096)
+def _shared_map(dimensions: int, results: tuple[AffineExpr, ...]) -> AffineMapAttr:
+    return AffineMapAttr(AffineMap(dimensions, 0, results))
+
+
+def is_constant(attribute: AffineMapAttr) -> bool:
+    """Whether the map is a plain list of numbers."""
+    stored = attribute.data
+    plain = {AffineConstantExpr}.issuperset(map(type, stored.results))
+    return plain and not (stored.num_dims or stored.num_symbols)
 
 
 def from_affine_map(
@@ -175,9 +216,9 @@ def from_affine_map(
 
 
 def _normalise(tree: AffineExpr, operands: Sequence[SSAValue]) -> Expr:
-    if isinstance(tree, AffineConstantExpr):
-        return Expr(tree.value)
-    if isinstance(tree, AffineDimExpr):
+    if type(tree) is AffineConstantExpr:
+        return Expr(tree.value) if tree.value else ZERO
+    if type(tree) is AffineDimExpr:
         return Expr.of(operands[tree.position])
     assert isinstance(tree, AffineBinaryOpExpr)
     return combine(tree.kind, _normalise(tree.lhs, operands), _normalise(tree.rhs, operands))

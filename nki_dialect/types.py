@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from enum import Enum
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import IntAttr
@@ -23,6 +23,7 @@ from xdsl.printer import Printer
 from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
 from nki_dialect.dtypes import DType, dtype_of_ir_type
 from nki_dialect.enums import Space
+from nki_dialect.shortcuts import QuickInstanceChecks
 
 
 class Modifiers(Enum):
@@ -49,7 +50,7 @@ class Geometry(NamedTuple):
 
 
 @irdl_attr_definition
-class TensorType(Data[Geometry], TypeAttribute):
+class TensorType(Data[Geometry], TypeAttribute, metaclass=QuickInstanceChecks):
     """A buffer, or a view of one: `!nki.tensor<128x512xbf16, sbuf>`.
 
     On the chip, the first dimension counts partitions. Modifiers follow the space, as in
@@ -60,49 +61,53 @@ class TensorType(Data[Geometry], TypeAttribute):
 
     @staticmethod
     def of(shape: tuple[int, ...], dtype: DType, space: Space) -> TensorType:
-        return TensorType(Geometry(shape, dtype, space))
+        return _shared_type(shape, dtype, space)
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return self.data.shape
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         return self.data.dtype
 
-    @property
+    @cached_property
     def space(self) -> Space:
         return self.data.space
 
-    @property
+    @cached_property
+    def on_chip(self) -> bool:
+        return self.data.space.on_chip
+
+    @cached_property
     def modifiers(self) -> frozenset[Modifiers]:
         return self.data.modifiers
 
     def with_modifiers(self, modifiers: frozenset[Modifiers]) -> TensorType:
         return TensorType(self.data._replace(modifiers=modifiers))
 
-    @property
+    @cached_property
     def strides(self) -> tuple[int, ...]:
         """The strides of a whole tensor of this type, in elements."""
         return dense_strides(self.data.shape)
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.data.shape[0]
 
-    @property
+    @cached_property
     def row_elements(self) -> int:
         return math.prod(self.data.shape[1:])
 
-    @property
+    @cached_property
     def row_bytes(self) -> int:
         return self.row_elements * self.dtype.itemsize
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.data.shape)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.rows * self.row_bytes
 
@@ -143,6 +148,11 @@ class TensorType(Data[Geometry], TypeAttribute):
                     printer.print_string(f", {modifier.value}")
 
 
+@lru_cache(maxsize=8192)
+def _shared_type(shape: tuple[int, ...], dtype: DType, space: Space) -> TensorType:
+    return TensorType(Geometry(shape, dtype, space))
+
+
 def _parse_modifier(parser: AttrParser) -> Modifiers:
     for modifier in Modifiers:
         if parser.parse_optional_keyword(modifier.value):
@@ -151,7 +161,7 @@ def _parse_modifier(parser: AttrParser) -> Modifiers:
 
 
 @irdl_attr_definition
-class FamilyType(ParametrizedAttribute, TypeAttribute):
+class FamilyType(ParametrizedAttribute, TypeAttribute, metaclass=QuickInstanceChecks):
     """Tiles of one type, picked by index: `!nki.family<8 x !nki.tensor<128x512xf32, sbuf>>`."""
 
     name = "nki.family"
@@ -211,10 +221,10 @@ def restride(
 def tensor_type(value: SSAValue) -> TensorType:
     """The type of a tensor, or of each member of a family."""
     kind = value.type
-    if isinstance(kind, FamilyType):
-        return kind.member
-    assert isinstance(kind, TensorType), kind
-    return kind
+    if isinstance(kind, TensorType):
+        return kind
+    assert isinstance(kind, FamilyType), kind
+    return kind.member
 
 
 def member_count(value: SSAValue) -> int:

@@ -2,26 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove
 from xdsl.utils.exceptions import VerifyException
 
 from nki_dialect import limits
-from nki_dialect.affine import Expr
+from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.analysis.liveness import lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
-from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.diagnostics import Code, KernelError, RuleError
 from nki_dialect.enums import HBM, Space
+from nki_dialect.ops.base import NkiOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, check_address
 from nki_dialect.ops.rules import require
+from nki_dialect.shortcuts import has_successors, operands_of, walk
 from nki_dialect.targets import TARGET_ATTRIBUTE, Target, target_of
 from nki_dialect.text import VERSION_ATTRIBUTE, check_version
 from nki_dialect.types import FamilyType, Modifiers, TensorType, tensor_type
@@ -36,20 +38,23 @@ def verify(module: ModuleOp) -> None:
     with _located(module):
         _verify_header(module)
     _verify_definitions(module, set(), limits.NESTING.value())
-    for op in module.walk():
-        with _located(op):
-            _verify_alone(op)
-    ranges = Ranges()
-    for op in module.walk():
-        if isinstance(op, Instruction | ReturnOp):
-            with _located(op):
+    ops, ranges = list(walk(module)), Ranges()
+    passed: set[Hashable] = set()
+    op: Operation = module
+    try:
+        for op in ops:
+            _verify_unless_passed(op, passed)
+        for op in ops:
+            if isinstance(op, Instruction) or type(op) is ReturnOp:
                 _verify_accesses(op, ranges)
+    except VerifyException as error:
+        raise _at(op, error) from None
     for function in kernels(module):
         _verify_addresses(function, ranges)
 
 
 def kernels(module: ModuleOp) -> list[FuncOp]:
-    return [op for op in module.walk() if isinstance(op, FuncOp) and op.body.blocks]
+    return [op for op in walk(module) if op.regions and isinstance(op, FuncOp) and op.body.blocks]
 
 
 @contextmanager
@@ -57,8 +62,12 @@ def _located(op: Operation) -> Iterator[None]:
     try:
         yield
     except VerifyException as error:
-        rule = error if isinstance(error, RuleError) else RuleError(str(error), Code.INVALID_IR)
-        raise rule.about(op.name).at_op(op) from None
+        raise _at(op, error) from None
+
+
+def _at(op: Operation, error: VerifyException) -> KernelError:
+    rule = error if isinstance(error, RuleError) else RuleError(str(error), Code.INVALID_IR)
+    return rule.about(op.name).at_op(op)
 
 
 def _verify_header(module: Operation) -> None:
@@ -72,21 +81,33 @@ def _verify_header(module: Operation) -> None:
 def _verify_definitions(op: Operation, visible: set[SSAValue], levels_left: int) -> None:
     if op.regions and levels_left <= 0:
         raise limits.NESTING.exceeded("the program is nested too deeply").at_op(op)
-    if not visible.issuperset(op.operands):
+    if not visible.issuperset(operands_of(op)):
         with _located(op):
             raise VerifyException("an operand is used before its definition")
     for region in op.regions:
         for block in region.blocks:
             inside = set() if op.has_trait(IsolatedFromAbove) else visible
-            inside.update(block.args)
+            defined: list[SSAValue] = [*block.args]
+            inside.update(defined)
             for child in block.ops:
                 _verify_definitions(child, inside, levels_left - 1)
                 inside.update(child.results)
-            inside.difference_update(_defined_in(block))
+                defined += child.results
+            inside.difference_update(defined)
 
 
-def _defined_in(block: Block) -> list[SSAValue]:
-    return [*block.args, *(result for op in block.ops for result in op.results)]
+def _verify_unless_passed(op: Operation, passed: set[Hashable]) -> None:
+    """An unrolled kernel has many ops of few signatures, of which one each is enough."""
+    if not isinstance(op, NkiOp) or op.regions or has_successors(op):
+        _verify_alone(op)
+        return
+    # What is asked of an op's place depends on the op round it, and on the region that it may end.
+    region = op.parent_region()
+    assert region is not None
+    key = op.signature(), type(region.parent), op.next_op is None and len(region.blocks)
+    if key not in passed:
+        _verify_alone(op)
+        passed.add(key)
 
 
 def _verify_alone(op: Operation) -> None:
@@ -122,11 +143,15 @@ def _verify_kernel(function: FuncOp) -> None:
 
 def _verify_accesses(op: Operation, ranges: Ranges) -> None:
     for access in accesses(op) if isinstance(op, Instruction) else map(Access.to, op.operands):
-        modifiers = access.view.modifiers | tensor_type(access.root).modifiers
-        require(
-            Use.WRITE not in access.use or Modifiers.Immutable not in modifiers,
-            f"`{access.field}` is immutable, so it cannot be written",
-        )
+        tile = tensor_type(access.root)
+        if modifiers := access.view.modifiers | tile.modifiers:
+            require(
+                Use.WRITE not in access.use or Modifiers.Immutable not in modifiers,
+                f"`{access.field}` is immutable, so it cannot be written",
+            )
+        starts_at_zero = access.member is access.partition is access.offset is ZERO
+        if starts_at_zero and access.view is tile and access.strides == tile.strides:
+            continue
         for limit in access.limits():
             if isinstance(value := find_breach(op, limit, ranges), int):
                 raise limit.exceeded(value, f"`{access.field}`")
@@ -136,11 +161,13 @@ def _verify_addresses(function: FuncOp, ranges: Ranges) -> None:
     """Intervals settle nearly all addresses, so that the loops seldom have to be replayed."""
     target = target_of(function)
     unsettled = set()
-    for op in function.walk():
+    for op in walk(function):
         if isinstance(op, Allocation):
-            with _located(op):
+            try:
                 if not all(_settle(op, address, target, ranges) for address in op.addresses()):
                     unsettled.add(op)
+            except VerifyException as error:
+                raise _at(op, error) from None
     for tile in lifetimes(function) if unsettled else ():
         if tile.op in unsettled and tile.address is not None:
             with _located(tile.op):

@@ -12,6 +12,7 @@ from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.ops import AccessPatternOp, MemberOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
+from nki_dialect.shortcuts import operands_of
 from nki_dialect.syntax import Pattern
 from nki_dialect.types import TensorType, member_count, tensor_type
 
@@ -46,7 +47,7 @@ class Footprint:
         return Footprint.of(start * itemsize, [(1, itemsize), *in_bytes])
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Limit:
     """A condition for an access to be in bounds: `low <= index <= high`."""
 
@@ -61,9 +62,9 @@ class Limit:
         return RuleError(message, Code.OUT_OF_BOUNDS)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Access:
-    """An operand, traced back to the argument, tile or family that it views."""
+    """An operand, traced back to the argument, tile or family that it views. Never changed."""
 
     field: str
     use: Use
@@ -77,11 +78,13 @@ class Access:
     @staticmethod
     def to(value: SSAValue, use: Use = Use.READ, field: str = "result") -> Access:
         view = tensor_type(value)
-        member, partition, offset, strides = ZERO, ZERO, ZERO, view.strides
-        if isinstance(pattern := value.owner, AccessPatternOp):
-            (partition, offset), strides, value = pattern.start(), pattern.strides, pattern.source
-        if isinstance(pick := value.owner, MemberOp):
-            member, value = pick.index, pick.family
+        member, partition, offset, strides, owner = ZERO, ZERO, ZERO, view.strides, value.owner
+        if isinstance(owner, AccessPatternOp):
+            (partition, offset), strides = owner.start(), owner.strides
+            value, *_ = operands_of(owner)
+            owner = value.owner
+        if isinstance(owner, MemberOp):
+            member, (value, *_) = owner.index, operands_of(owner)
         return Access(field, use, value, member, partition, offset, view, strides)
 
     @property
@@ -98,7 +101,7 @@ class Access:
         """Those of the member, the partition and the offset, in that order."""
         tile, itemsize = tensor_type(self.root), self.view.dtype.itemsize
         pattern, extent, spare_rows = self.pattern, tile.nbytes // itemsize, 0
-        if tile.space.on_chip:
+        if tile.on_chip:
             pattern, extent = pattern[1:], tile.row_bytes // itemsize
             spare_rows = tile.rows - self.view.rows
         below, above = reach(pattern)
@@ -116,5 +119,5 @@ def reach(pattern: Iterable[tuple[int, int]]) -> tuple[int, int]:
 
 
 def accesses(op: Instruction) -> Iterator[Access]:
-    for field, value, use in op.tensors():
-        yield Access.to(value, use, field)
+    operands = [*operands_of(op)]
+    return iter([Access.to(operands[at], f.use, f.name) for f, at in op.tensor_fields()])

@@ -37,7 +37,9 @@ from xdsl.utils.str_enum import StrEnum
 
 from nki_dialect import syntax
 from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
+from nki_dialect.diagnostics import RuleError
 from nki_dialect.enums import Axis, Comparison
+from nki_dialect.ops.base import NkiOp
 from nki_dialect.ops.directives import PipelineStageDirective, check_directives
 from nki_dialect.ops.rules import require
 
@@ -68,7 +70,10 @@ class ScopeKindAttr(EnumAttribute[ScopeKind], SpacedOpaqueSyntaxAttribute):
     name = "nki.scope_kind"
 
 
-class RegionOp(IRDLOperation):
+_KINDS = {kind: ScopeKindAttr(kind) for kind in ScopeKind}
+
+
+class RegionOp(NkiOp):
     """An op with a body, and perhaps with directives for it."""
 
     directive_list = opt_prop_def(ArrayAttr[Attribute], prop_name="directives")
@@ -89,12 +94,11 @@ class RegionOp(IRDLOperation):
         return self
 
     def verify_body(self, arguments: Sequence[Attribute] = ()) -> None:
-        expected = ", ".join(map(str, arguments))
         for region in self.regions:
             for block in region.blocks:
-                found = ", ".join(map(str, block.arg_types))
-                message = f"expected the block arguments ({expected}), found ({found})"
-                require(found == expected, message)
+                if list(block.arg_types) != list(arguments):
+                    expected, found = (", ".join(map(str, t)) for t in (arguments, block.arg_types))
+                    raise RuleError(f"expected the block arguments ({expected}), found ({found})")
         check_directives(self.directives)
 
     def parse_body(self, parser: Parser, arguments: Sequence[Parser.Argument] = ()) -> Self:
@@ -164,7 +168,7 @@ class ForOp(RegionOp):
         return self.step_attr.value.data
 
     def bounds(self) -> list[Expr]:
-        return from_affine_map(self.indices, self.bounds_map, 2)
+        return list(self.expressions(self.bounds_map, 2))
 
     def trips(self) -> int | None:
         """The number of iterations, if it is constant."""
@@ -265,7 +269,7 @@ class ScopeOp(RegionOp):
 
     @classmethod
     def of(cls, kind: ScopeKind, program: Sequence[int] = ()) -> Self:
-        op = cls.create(properties={"kind": ScopeKindAttr(kind)}, regions=[Region(Block())])
+        op = cls.create(properties={"kind": _KINDS[kind]}, regions=[Region(Block())])
         op.program = DenseArrayBase.from_list(i64, program) if program else None
         return op
 
@@ -306,7 +310,7 @@ class ScopeOp(RegionOp):
 
 
 def is_scope(op: Operation | None, kind: ScopeKind) -> bool:
-    return isinstance(op, ScopeOp) and op.properties.get("kind") == ScopeKindAttr(kind)
+    return isinstance(op, ScopeOp) and op.properties.get("kind") == _KINDS[kind]
 
 
 @irdl_op_definition

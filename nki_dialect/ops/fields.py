@@ -7,7 +7,7 @@ Read from an op, it gives a plain Python value.
 from __future__ import annotations
 
 import operator
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, overload
@@ -36,6 +36,8 @@ from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
 from nki_dialect.diagnostics import KernelTypeError, RuleError
 from nki_dialect.dtypes import find_dtype
 from nki_dialect.enums import Comparison, Keyword, Space
+from nki_dialect.ops.base import integer_attribute, integers_attribute, integers_in
+from nki_dialect.shortcuts import QuickInstanceChecks
 from nki_dialect.syntax import Pattern
 from nki_dialect.types import TensorType
 
@@ -53,7 +55,7 @@ class Use(Flag):
     WRITE = auto()
 
 
-class Field(ABC, Generic[T]):
+class Field(Generic[T], metaclass=QuickInstanceChecks):
     HAS_OPERANDS: ClassVar[bool] = False
 
     name: str
@@ -162,7 +164,7 @@ class Operand(Field[T]):
     def encode(self, value: Any) -> Stored:
         if isinstance(value, SSAValue):
             return [value], None
-        return [], IntegerAttr(value, i64) if isinstance(value, int) else FloatAttr(value, f64)
+        return [], integer_attribute(value) if isinstance(value, int) else FloatAttr(value, f64)
 
     def decode(self, operands: Sequence[SSAValue], stored: Any) -> Any:
         if operands and stored is not None:
@@ -298,6 +300,7 @@ class Choice(Field[K]):
     ) -> None:
         super().__init__(default, optional=optional)
         self.members = {member.name: member for member in members}
+        self._stored = {name: StringAttr(name) for name in self.members}
         self.expected = "one of " + ", ".join(self.members)
 
     def irdl(self) -> dict[str, object]:
@@ -311,7 +314,7 @@ class Choice(Field[K]):
         raise self.mismatch(self.expected, argument)
 
     def encode(self, value: K) -> Stored:
-        return [], StringAttr(value.name)
+        return [], self._stored[value.name]
 
     def decode(self, operands: Sequence[SSAValue], stored: StringAttr) -> K:
         if stored.data not in self.members:
@@ -358,7 +361,7 @@ class Integer(Field[int]):
         return self.integer(argument)
 
     def encode(self, value: int) -> Stored:
-        return [], IntegerAttr(value, i64)
+        return [], integer_attribute(value)
 
     def decode(self, operands: Sequence[SSAValue], stored: IntegerAttr) -> int:
         return stored.value.data
@@ -381,12 +384,12 @@ class Integers(Field[tuple[int, ...]]):
         return tuple(self.integer(item, "a list of integers") for item in items)
 
     def encode(self, value: tuple[int, ...]) -> Stored:
-        return [], DenseArrayBase.from_list(i64, value)
+        return [], integers_attribute(value)
 
     def decode(
         self, operands: Sequence[SSAValue], stored: DenseArrayBase[IntegerType]
     ) -> tuple[int, ...]:
-        return stored.get_values()
+        return integers_in(stored)
 
     def parse(self, parser: Parser) -> tuple[int, ...]:
         return syntax.parse_integers(parser)
@@ -425,11 +428,11 @@ class Pairs(Field[Pattern]):
 
 
 def pairs_attribute(pairs: Sequence[tuple[int, int]]) -> DenseArrayBase[I64]:
-    return DenseArrayBase.from_list(i64, [number for pair in pairs for number in pair])
+    return integers_attribute(tuple(number for pair in pairs for number in pair))
 
 
 def pairs_in(attribute: DenseArrayBase[IntegerType]) -> Pattern:
-    numbers = attribute.get_values()
+    numbers = integers_in(attribute)
     if len(numbers) % 2:
         raise RuleError(f"expected pairs of integers, found {len(numbers)} integers")
     return tuple(zip(numbers[::2], numbers[1::2], strict=True))

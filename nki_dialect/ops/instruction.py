@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast
 
 from xdsl.dialects.builtin import DenseArrayBase, IntegerType, i32
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.irdl import AttrSizedOperandSegments, IRDLOperation, irdl_op_definition, traits_def
+from xdsl.irdl import AttrSizedOperandSegments, irdl_op_definition, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Resource
@@ -19,7 +19,9 @@ from nki_dialect.affine import Expr
 from nki_dialect.diagnostics import RuleError
 from nki_dialect.dtypes import DType, float32
 from nki_dialect.enums import Engine
+from nki_dialect.ops.base import NkiOp
 from nki_dialect.ops.fields import Field, Index, Operand, Tile, Use
+from nki_dialect.shortcuts import operand_slice, operands_of
 from nki_dialect.targets import TRN1, Target, target_of
 
 NAME_ATTRIBUTE = "name"
@@ -87,7 +89,7 @@ class DeclaredEffects(MemoryEffect):
         }
 
 
-class Instruction(IRDLOperation):
+class Instruction(NkiOp):
     """An instruction, declared by its fields and `check`, and printed as a kernel would call it.
 
     ```mlir
@@ -171,15 +173,20 @@ class Instruction(IRDLOperation):
         values = ((field, field.read(self)) for field in self.FIELDS)
         return {field.name: value for field, value in values if value not in (None, field.default)}
 
+    def _packed_sizes(self) -> bytes:
+        sizes = cast("DenseArrayBase[IntegerType]", self.properties[_SEGMENTS])
+        return sizes.data.data
+
     def operand_group(self, segment: int) -> Sequence[SSAValue]:
-        sizes = self.properties[_SEGMENTS]
-        assert isinstance(sizes, DenseArrayBase)
-        return self.operands[_segment_slices(sizes.data.data)[segment]]
+        return operand_slice(self, _segment_slices(self._packed_sizes())[segment])
+
+    def tensor_fields(self) -> Sequence[tuple[Operand[Any], int]]:
+        """The fields that hold a tensor, each with its position among the operands."""
+        return _tensor_fields(type(self), self._packed_sizes())
 
     def tensors(self) -> Iterator[TensorUse]:
-        for field in self.FIELDS:
-            if isinstance(field, Operand) and isinstance(value := field.read(self), SSAValue):
-                yield TensorUse(field.name, value, field.use)
+        operands: list[Any] = [*operands_of(self)]
+        return iter([TensorUse(f.name, operands[at], f.use) for f, at in self.tensor_fields()])
 
     def indices(self) -> dict[str, Expr]:
         """The fields that may follow the loop indices."""
@@ -235,6 +242,15 @@ def _segment_sizes(sizes: tuple[int, ...]) -> DenseArrayBase[IntegerType]:
 def _segment_slices(packed_sizes: bytes) -> list[slice]:
     ends = itertools.accumulate(i32.iter_unpack(packed_sizes), initial=0)
     return [slice(start, end) for start, end in itertools.pairwise(ends)]
+
+
+@lru_cache(maxsize=1024)
+def _tensor_fields(
+    op_class: type[Instruction], packed_sizes: bytes
+) -> list[tuple[Operand[Any], int]]:
+    slices = _segment_slices(packed_sizes)
+    groups = [(f, slices[f.segment]) for f in op_class.FIELDS if isinstance(f, Operand)]
+    return [(field, group.start) for field, group in groups if group.stop > group.start]
 
 
 InstructionT = TypeVar("InstructionT", bound=Instruction)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from enum import auto
-from typing import Self
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -17,7 +17,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.utils import EnumAttribute
 from xdsl.ir import Attribute, Operation, SpacedOpaqueSyntaxAttribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -33,12 +32,14 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind, Pure
 from xdsl.utils.str_enum import StrEnum
 
 from nki_dialect import syntax
-from nki_dialect.affine import ZERO, Expr, from_affine_map, to_affine_map
+from nki_dialect.affine import ZERO, Expr, to_affine_map
 from nki_dialect.diagnostics import Code, RuleError
 from nki_dialect.enums import Space
+from nki_dialect.ops.base import NkiOp, integer_attribute
 from nki_dialect.ops.fields import pairs_attribute, pairs_in
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE
 from nki_dialect.ops.rules import require
+from nki_dialect.shortcuts import operands_of, result_of
 from nki_dialect.targets import Target, target_of
 from nki_dialect.types import FamilyType, TensorType, tensor_type
 
@@ -67,14 +68,15 @@ class PlacementAttr(EnumAttribute[Placement], SpacedOpaqueSyntaxAttribute):
     name = "nki.placement"
 
 
+_PLACEMENTS = {placement: PlacementAttr(placement) for placement in Placement}
+
+
 def check_tile(tile: TensorType, target: Target) -> None:
     """Whether the chip could hold such a tensor at all."""
     if not tile.space.on_chip:
         return
-    require(
-        tile.rows <= target.partitions,
-        f"a tile may have {target.partitions} partitions, found {tile.describe()}",
-    )
+    if tile.rows > target.partitions:
+        raise RuleError(f"a tile may have {target.partitions} partitions, found {tile.describe()}")
     if tile.row_bytes > (capacity := target.capacity(tile.space)):
         raise RuleError(
             f"{tile.space} holds {capacity} bytes in each partition on {target.name}, "
@@ -116,7 +118,7 @@ def _parse_ring(parser: Parser) -> IntegerAttr | None:
 
 def _ring_of(copies: int) -> IntegerAttr:
     require(1 <= copies <= MAX_COPIES, f"a ring has 1 to {MAX_COPIES} slots, found {copies}")
-    return IntegerAttr(copies, i64)
+    return integer_attribute(copies)
 
 
 class AllocatesResult(MemoryEffect):
@@ -127,7 +129,7 @@ class AllocatesResult(MemoryEffect):
         return {EffectInstance(MemoryEffectKind.ALLOC, op.results[0])}
 
 
-class Allocation(IRDLOperation):
+class Allocation(NkiOp):
     """An op that makes new tensors each time it runs. A tile holds its bytes from its first use."""
 
     placement_attr = opt_prop_def(PlacementAttr, prop_name="placement")
@@ -137,16 +139,18 @@ class Allocation(IRDLOperation):
 
     @property
     def tile(self) -> TensorType:
-        return tensor_type(self.results[0])
+        return tensor_type(result_of(self))
 
     @property
     def placement(self) -> Placement | None:
-        return None if self.placement_attr is None else self.placement_attr.data
+        stored = self.placement_attr
+        return None if stored is None else stored.data
 
     @property
     def copies(self) -> int:
         """How many slots the ring has, or 1 without a ring."""
-        return 1 if self.ring is None else self.ring.value.data
+        ring = self.ring
+        return 1 if ring is None else ring.value.data
 
     @property
     def is_spill_slot(self) -> bool:
@@ -156,7 +160,7 @@ class Allocation(IRDLOperation):
     def label(self) -> str:
         """The tile's name, for messages."""
         given = self.attributes.get(NAME_ATTRIBUTE)
-        return given.data if isinstance(given, StringAttr) else self.results[0].name_hint or "tile"
+        return given.data if isinstance(given, StringAttr) else result_of(self).name_hint or "tile"
 
     def addresses(self) -> list[Sequence[Expr]]:
         """The start partition and byte of each member, to be repeated if members remain."""
@@ -210,6 +214,8 @@ class AllocOp(Allocation):
     turn_map = opt_prop_def(AffineMapAttr)
     result = result_def(TensorType)
 
+    PLAIN_MAP: ClassVar[str | None] = "address_map"
+
     @classmethod
     def of(
         cls, tile: Attribute, placement: Placement | None = None, address: Sequence[Expr] = ()
@@ -222,20 +228,27 @@ class AllocOp(Allocation):
     @property
     def turn(self) -> Expr | None:
         """The index after `by`, which a ring has until it is placed."""
-        return None if self.turn_map is None else from_affine_map(self.indices, self.turn_map, 1)[0]
+        stored = self.turn_map
+        return None if stored is None else self.expressions(stored, 1)[0]
 
     @property
     def ring_id(self) -> int | None:
         number = self.attributes.get(RING_ID_ATTRIBUTE)
         return number.value.data if isinstance(number, IntegerAttr) else None
 
+    def _follow(self, expressions: Sequence[Expr]) -> AffineMapAttr:
+        indices, stored = to_affine_map(expressions)
+        if indices or operands_of(self):
+            self.operands = indices
+        return stored
+
     def rotate(self, copies: int, by: Expr, ring_id: int | None = None) -> None:
         require(self.placement is None, "a tile that has an address cannot be rotated")
         self.ring = _ring_of(copies)
-        self.operands, self.turn_map = to_affine_map([by])
+        self.turn_map = self._follow([by])
         self.attributes.pop(RING_ID_ATTRIBUTE, None)
         if ring_id is not None:
-            self.attributes[RING_ID_ATTRIBUTE] = IntegerAttr(ring_id, i64)
+            self.attributes[RING_ID_ATTRIBUTE] = integer_attribute(ring_id)
 
     def stop_rotating(self) -> None:
         require(self.placement is None, "a tile that has an address cannot be rotated")
@@ -243,20 +256,23 @@ class AllocOp(Allocation):
         self.attributes.pop(RING_ID_ATTRIBUTE, None)
 
     def place_at(self, placement: Placement, address: Sequence[Expr]) -> None:
-        self.operands, self.address_map = to_affine_map(address)
-        self.placement_attr, self.turn_map = PlacementAttr(placement), None
+        self.address_map = self._follow(address)
+        self.placement_attr, self.turn_map = _PLACEMENTS[placement], None
         self.attributes.pop(RING_ID_ATTRIBUTE, None)
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
         """Take one address, or the evenly spaced ones of the slots of a ring."""
-        slot = (self.turn or ZERO) % len(addresses)
+        turn = self.turn or ZERO
+        if not turn.terms:
+            self.place_at(placement, list(map(Expr, addresses[turn.constant % len(addresses)])))
+            return
+        slot = turn % len(addresses)
         first, second = addresses[0], addresses[1 % len(addresses)]
         self.place_at(placement, [slot * (b - a) + a for a, b in zip(first, second, strict=True)])
 
     def addresses(self) -> list[Sequence[Expr]]:
-        if self.address_map is None:
-            return []
-        return [from_affine_map(self.indices, self.address_map, 2)]
+        stored = self.address_map
+        return [] if stored is None else [self.expressions(stored, 2)]
 
     def verify_(self) -> None:
         super().verify_()
@@ -318,7 +334,7 @@ class FamilyOp(Allocation):
         self.ring = _ring_of(copies)
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
-        self.placement_attr = PlacementAttr(placement)
+        self.placement_attr = _PLACEMENTS[placement]
         self.address_list = pairs_attribute(addresses[: _period(addresses)])
 
     def addresses(self) -> list[Sequence[Expr]]:
@@ -357,7 +373,7 @@ def _period(addresses: Sequence[Address]) -> int:
 
 
 @irdl_op_definition
-class MemberOp(IRDLOperation):
+class MemberOp(NkiOp):
     """One tile of a family: `%tile = nki.member %tiles[%k]`."""
 
     name = "nki.member"
@@ -369,9 +385,12 @@ class MemberOp(IRDLOperation):
 
     traits = traits_def(Pure())
 
+    PLAIN_MAP: ClassVar[str | None] = "index_map"
+
     @classmethod
     def of(cls, family: SSAValue, index: Expr) -> Self:
-        require(isinstance(family.type, FamilyType), f"expected a family, found {family.type}")
+        if not isinstance(family.type, FamilyType):
+            raise RuleError(f"expected a family, found {family.type}")
         indices, index_map = to_affine_map([index])
         return cls.create(
             operands=[family, *indices],
@@ -381,13 +400,17 @@ class MemberOp(IRDLOperation):
 
     @property
     def index(self) -> Expr:
-        return from_affine_map(self.indices, self.index_map, 1)[0]
+        return self.expressions(self.index_map, 1, first=1)[0]
+
+    def signature(self) -> Hashable:
+        return super().signature(), *[type(value.owner) for value in operands_of(self)]
 
     def verify_(self) -> None:
-        from_affine_map(self.indices, self.index_map, 1)
+        self.expressions(self.index_map, 1, first=1)
         require(isinstance(self.family.owner, FamilyOp), "a family must come from nki.family")
         member = tensor_type(self.family)
-        require(self.result.type == member, f"expected {member}, found {self.result.type}")
+        if self.result.type != member:
+            raise RuleError(f"expected {member}, found {self.result.type}")
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

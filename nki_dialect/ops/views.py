@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Hashable, Sequence
+from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -13,7 +13,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -27,13 +26,15 @@ from xdsl.traits import Pure
 
 from nki_dialect import syntax
 from nki_dialect.affine import ZERO, Expr, from_affine_map, to_affine_map
+from nki_dialect.ops.base import NkiOp, integers_attribute, integers_in
 from nki_dialect.ops.rules import require
+from nki_dialect.shortcuts import operands_of, result_of
 from nki_dialect.syntax import Pattern
 from nki_dialect.types import TensorType, tensor_type
 
 
 @irdl_op_definition
-class AccessPatternOp(IRDLOperation):
+class AccessPatternOp(NkiOp):
     """A view of a whole tensor: where it starts, and a `[stride, size]` pair for each dimension.
 
     All are in elements of the result, whose dtype may differ from the source's. A view of HBM
@@ -56,12 +57,14 @@ class AccessPatternOp(IRDLOperation):
 
     traits = traits_def(Pure())
 
+    PLAIN_MAP: ClassVar[str | None] = "start_map"
+
     @classmethod
     def of(
         cls, source: SSAValue, start: Sequence[Expr], strides: Sequence[int], view: Attribute
     ) -> Self:
         indices, start_map = to_affine_map(start)
-        stride_array = DenseArrayBase.from_list(i64, strides)
+        stride_array = integers_attribute(tuple(strides))
         return cls.create(
             operands=[source, *indices],
             properties={"start_map": start_map, "stride_array": stride_array},
@@ -70,7 +73,7 @@ class AccessPatternOp(IRDLOperation):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        return self.stride_array.get_values()
+        return integers_in(self.stride_array)
 
     @property
     def pattern(self) -> Pattern:
@@ -78,9 +81,12 @@ class AccessPatternOp(IRDLOperation):
 
     def start(self) -> tuple[Expr, Expr]:
         """The first partition, which is zero in HBM, and the offset."""
-        on_chip = self.result.type.space.on_chip
-        start = from_affine_map(self.indices, self.start_map, 2 if on_chip else 1)
+        on_chip = tensor_type(result_of(self)).on_chip
+        start = self.expressions(self.start_map, 2 if on_chip else 1, first=1)
         return start[0] if on_chip else ZERO, start[-1]
+
+    def signature(self) -> Hashable:
+        return super().signature(), *[type(value.owner) for value in operands_of(self)]
 
     def verify_(self) -> None:
         source, view = tensor_type(self.source), self.result.type

@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, BlockArgument, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.diagnostics import Code, KernelTypeError
@@ -326,15 +326,22 @@ def _instruction_template(
         model.check_on(recorder.target)
         is_refused = False
     constants = model.arguments()
+    is_like_the_model = not (folded or indices or model.results)
+    order = [value.index for value in model.operands if isinstance(value, BlockArgument)]
 
     def build(
         builder: Builder, values: Sequence[SSAValue], numbers: Sequence[Expr]
     ) -> SSAValue | None:
-        given = {**dict(zip(operands, values, strict=True)), **assembled(iter(numbers))}
-        for name in indices:
-            cast = arith.IndexCastOp(values[operands.index(name)], IndexType())
-            given[name] = Expr.of(builder.insert(cast).result)
-        op = builder.insert(op_class.of(**{**constants, **given}))
+        if is_like_the_model:
+            ordered = [values[position] for position in order]
+            op = op_class.create(operands=ordered, properties=model.properties)
+        else:
+            given = {**dict(zip(operands, values, strict=True)), **assembled(iter(numbers))}
+            for name in indices:
+                cast = arith.IndexCastOp(values[operands.index(name)], IndexType())
+                given[name] = Expr.of(builder.insert(cast).result)
+            op = op_class.of(**{**constants, **given})
+        builder.insert(op)
         if is_refused:
             mark(op, REFUSED)
         return op.results[0] if op.results else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from xdsl.dialects.builtin import LocationAttr, StringAttr
 from xdsl.ir import Block, SSAValue
@@ -23,6 +24,7 @@ from nki_dialect.ops import (
 )
 from nki_dialect.ops.control import ScopeKind
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE
+from nki_dialect.shortcuts import append, result_of, set_valid_name
 from nki_dialect.tracer.fold import Iteration, Piece, is_declared_elsewhere
 from nki_dialect.tracer.records import Loop, Record, Region, Scope, Storage, Value
 from nki_dialect.tracer.scalars import NkiScalar, widened
@@ -34,10 +36,15 @@ Numbers = Iterator[Expr]
 
 
 def suggest_name(value: SSAValue, name: str | None) -> None:
+    if name and (hint := _hint_for(name)):
+        set_valid_name(value, hint)
+
+
+@lru_cache(maxsize=1024)
+def _hint_for(name: str) -> str | None:
     # The printer numbers repeated names with a suffix, which a hint must not imitate.
-    hint = re.sub(r"(_\d*)+$", "", re.sub(r"[^A-Za-z0-9_]", "_", name or ""))
-    if re.match("[A-Za-z_]", hint):
-        value.name_hint = hint
+    hint = re.sub(r"(_\d*)+$", "", re.sub(r"[^A-Za-z0-9_]", "_", name))
+    return hint if re.match("[A-Za-z_]", hint) else None
 
 
 class Emitter:
@@ -55,7 +62,7 @@ class Emitter:
 
     def insert(self, op: OperationT, /) -> OperationT:
         op.location = self.location
-        self.block.add_op(op)
+        append(self.block, op)
         return op
 
     def scope(self, scope: Scope, numbers: Numbers, block: Block) -> None:
@@ -106,7 +113,7 @@ class Emitter:
         return self.insert(ScalarLoadOp.of(src=value)).result if storage.anchor else value
 
     def _operand(self, operand: Value, numbers: Numbers) -> SSAValue:
-        member, partition, start = _take(numbers, 3)
+        member, partition, start = next(numbers), next(numbers), next(numbers)
         if isinstance(operand, NkiScalar):
             return self._scalar(operand.storage, member)
         whole = self._whole(operand.storage, member)
@@ -116,11 +123,11 @@ class Emitter:
                 self, self._scalar(shift.scalar.storage, index_member), shift.scalar.dtype
             )
             start += Expr.of(self.insert(IndexOp.of(scalar, limits)).result) * shift.stride
-        if partition == start == ZERO and _spans_its_storage(operand):
+        if partition.value == start.value == 0 and _spans_its_storage(operand):
             return whole
         layout = operand.layout
         begin = [partition, start] if layout.on_chip else [start]
-        return self.insert(AccessPatternOp.of(whole, begin, layout.strides, layout.type)).result
+        return result_of(self.insert(AccessPatternOp.of(whole, begin, layout.strides, layout.type)))
 
     def _pieces(self, loop: Loop, pieces: Sequence[Piece], numbers: Numbers, block: Block) -> None:
         axis, directives, name = loop.kind
@@ -151,4 +158,5 @@ def _take(numbers: Numbers, count: int) -> list[Expr]:
 
 def _spans_its_storage(view: NkiTensor) -> bool:
     whole = view.storage.type
-    return view.layout.type == whole and view.strides == whole.strides
+    layout = view.layout
+    return layout.type.data == whole.data and layout.strides == whole.strides
