@@ -67,14 +67,14 @@ class _Scan:
                         visit(inner)
 
     def instruction(self, op: Instruction) -> None:
-        operands = self.operands.get(op) or list(accesses(op))
+        operands = self.operands[op] if op in self.operands else list(accesses(op))
         for access in operands:
-            updates = access.use == Use.READ | Use.WRITE
-            sets = updates and op.sets(access.field, _first_pass(op, access))
-            if Use.READ in access.use and not sets:
+            if access.use is Use.WRITE or self.is_settled(access.root):
+                continue
+            if access.use is Use.READ or not op.sets(access.field, _first_pass(op, access)):
                 self.read(access)
         for access in operands:
-            if Use.WRITE in access.use and not self.is_settled(access.root):
+            if access.use is not Use.READ and not self.is_settled(access.root):
                 self.write(access.root, access.footprint())
 
     def loop(self, loop: ForOp) -> None:

@@ -10,29 +10,26 @@ slots.
 from __future__ import annotations
 
 import heapq
+import operator
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from nki_dialect.affine import Expr
-from nki_dialect.analysis.access import Access, accesses
-from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.ranges import loop_of
 from nki_dialect.analysis.rings import Slots, sharers_of, slots_of
+from nki_dialect.analysis.survey import Branch, Formula, Repeat, Run, Step, Survey, Tick, formula
 from nki_dialect.diagnostics import Code, RuleError
-from nki_dialect.ops import ForOp, IfOp, WhileOp
-from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Address, Allocation, Placement
+from nki_dialect.shortcuts import result_of
 from nki_dialect.types import member_count
 
 _MAX_REPLAYED_TRIPS = _MAX_MEMBERS = 1 << 20
-_GUESSED_TRIPS = 8
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Lifetime:
     """A tile, a member or a slot of a ring, over all the times that it is made at one address."""
 
@@ -44,12 +41,6 @@ class Lifetime:
     """Disjoint, ascending and closed intervals of the clock."""
     uses: list[int] = field(default_factory=list)
     """The clock at each instruction that touches it."""
-
-
-class Tick(NamedTuple):
-    op: Instruction
-    repeats: int
-    """How often it runs in the loops that are replayed once, guessed where they do not say."""
 
 
 def lifetimes(function: FuncOp, exposed: set[SSAValue] | None = None) -> list[Lifetime]:
@@ -70,36 +61,18 @@ def births(tiles: Iterable[Lifetime]) -> Iterator[tuple[Lifetime, Iterable[Lifet
         heapq.heappush(deaths, (end, serial))
 
 
-def likely_trips(op: Operation) -> int:
-    """How often the body of `op` runs, for weighing costs."""
-    if isinstance(op, ForOp) and (trips := op.trips()) is not None:
-        return trips
-    return _GUESSED_TRIPS if isinstance(op, ForOp | WhileOp) else 1
-
-
 class Timeline:
     """The lifetimes of a function's tiles, and the instructions on whose clock they are told."""
 
-    def __init__(self, function: FuncOp, exposed: set[SSAValue] | None = None) -> None:
-        self.operands: dict[Instruction, list[Access]] = {}
-        """Those on the chip, in program order."""
-        self.allocations: list[Allocation] = []
-        """Those on the chip, used or not."""
-        for op in function.walk():
-            if isinstance(op, Instruction):
-                self.operands[op] = [access for access in accesses(op) if access.view.space.on_chip]
-            elif isinstance(op, Allocation) and op.tile.space.on_chip:
-                self.allocations.append(op)
+    def __init__(
+        self, function: FuncOp, exposed: set[SSAValue] | None = None, survey: Survey | None = None
+    ) -> None:
+        survey = survey or Survey(function)
+        self.operands, self.allocations = survey.operands, survey.allocations
         self.sharers = sharers_of(self.allocations)
         """For each tile of a shared ring, all of them, the widest first."""
-
-        pinned: set[SSAValue] = {
-            op.results[0] for op in self.allocations if op.placement is Placement.PINNED
-        }
-        if pinned and exposed is None:
-            exposed = read_before_written(function)
-        replay = _Replay(self, pinned & (exposed or set()))
-        replay.block(function.body.block, 1)
+        replay = _Replay(survey, self.sharers, survey.exposed if exposed is None else exposed)
+        replay.block(survey.steps, 1)
         self.ticks = replay.ticks
         self.picked_at_run_time = replay.picked_at_run_time
         """The families of which some instruction may touch any member."""
@@ -114,173 +87,214 @@ class _Tile:
 
 
 @dataclass(slots=True)
-class _Instance:
-    """One execution of an allocation."""
-
-    op: Allocation
-    depth: int
-    """How many summarised loops lie round it."""
-    addresses: Sequence[Address]
-    members: dict[int, _Tile]
-
-
-@dataclass
 class _Loop:
     start: int
+    level: int
+    """How many loops lie round it."""
     carried: set[_Tile] = field(default_factory=set)
 
 
+class _Maker:
+    """An allocation, and its latest execution. Of a ring, only the first slot is followed."""
+
+    __slots__ = (
+        "addresses",
+        "count",
+        "depth",
+        "formulas",
+        "found",
+        "inherits",
+        "is_shared",
+        "members",
+        "op",
+        "ring",
+    )
+
+    def __init__(self, op: Allocation, exposed: set[SSAValue]) -> None:
+        self.op, self.count, self.ring = op, member_count(result_of(op)), slots_of(op)
+        self.inherits = op.placement is Placement.PINNED and result_of(op) in exposed
+        """Whether it may read what was at its address before it was allocated."""
+        self.is_shared = False
+        self.formulas: Sequence[Sequence[Formula]] = ()
+        """Those of the addresses, if they follow the loop indices."""
+        self.addresses: Sequence[Address] = self.ring.addresses if self.ring else ()
+        self.depth = 0
+        """How many summarised loops lie round it."""
+        self.members: dict[int, _Tile] = {}
+        self.found: dict[tuple[int, Address | None], Lifetime] = {}
+
+
 class _Replay:
-    def __init__(self, program: Timeline, inheriting: set[SSAValue]) -> None:
-        self.operands, self.sharers = program.operands, program.sharers
-        self.inheriting = inheriting
-        """Pinned tiles that may read what was at their address before they were allocated."""
+    def __init__(
+        self, survey: Survey, sharers: dict[Allocation, list[Allocation]], exposed: set[SSAValue]
+    ) -> None:
         self.ticks: list[Tick] = []
         self.picked_at_run_time: set[SSAValue] = set()
-        self.values: dict[SSAValue, int] = {}
+        self.values: dict[int, int] = {}
+        self.level = 0
         self.summarised: list[_Loop] = []
-        self.running: dict[SSAValue, _Loop] = {}
-        self.instances: dict[SSAValue, _Instance] = {}
-        self.shared_slots: dict[Allocation, dict[int, _Tile]] = {}
+        self.running: dict[int | None, _Loop] = {}
         self.tiles: list[_Tile] = []
-        self.found: dict[tuple[Allocation, int, Address | None], Lifetime] = {}
+        self.rings: dict[Lifetime, Slots] = {}
+        self.selectors: set[int] = set()
 
-        self.rings: dict[SSAValue, Slots] = {}
-        self.addresses: dict[Operation, list[Sequence[Expr]]] = {}
-        self.selectors: set[SSAValue] = set()
-        for op in program.allocations:
-            if ring := slots_of(op):
-                self.rings[op.results[0]] = ring
-            self.addresses[op] = [] if ring else op.addresses()
-            self.select_by(part for address in self.addresses[op] for part in address)
-        for operands in self.operands.values():
-            self.select_by(a.member for a in operands if a.root not in self.rings)
+        self.makers = [_Maker(op, exposed) for op in survey.allocations]
+        shared: dict[Allocation, _Maker] = {}
+        for maker in self.makers:
+            if maker.op in sharers:
+                maker.op, maker.is_shared = sharers[maker.op][0], True
+                first = shared.setdefault(maker.op, maker)
+                maker.members, maker.found = first.members, first.found
+            elif not maker.ring and (addresses := maker.op.addresses()):
+                if any(part.terms for address in addresses for part in address):
+                    maker.formulas = [list(map(formula, address)) for address in addresses]
+                    self.select_by(part for address in addresses for part in address)
+                else:
+                    maker.addresses = [(row.constant, byte.constant) for row, byte in addresses]
+        self.select_by(member for number, member in survey.picks if not self.makers[number].ring)
 
     def lifetimes(self) -> list[Lifetime]:
-        ordered: dict[Lifetime, None] = {}
-        for tile in sorted(self.tiles, key=lambda tile: tile.start):
-            ordered[tile.lifetime] = None
+        ordered: list[Lifetime] = []
+        for tile in sorted(self.tiles, key=operator.attrgetter("start")):
             spans = tile.lifetime.spans
+            if not spans:
+                ordered.append(tile.lifetime)
+                if ring := self.rings.get(tile.lifetime):
+                    ordered += _other_slots(tile.lifetime, ring)
             if spans and tile.start <= spans[-1][1]:
                 spans[-1] = spans[-1][0], max(spans[-1][1], tile.end)
             else:
                 spans.append((tile.start, tile.end))
-        return list(ordered)
+        return ordered
 
     def select_by(self, expressions: Iterable[Expr]) -> None:
         for expression in expressions:
             for variable in expression.variables() if expression.terms else ():
-                if variable not in self.selectors:
-                    self.selectors.add(variable)
+                if id(variable) not in self.selectors:
+                    self.selectors.add(id(variable))
                     if loop := loop_of(variable):
                         self.select_by(loop.bounds())
 
-    def evaluate(self, expression: Expr) -> int | None:
+    def evaluate(self, index: Formula) -> int | None:
         try:
-            return expression.evaluate(self.values)
+            return index if isinstance(index, int) else index(self.values)
         except KeyError:
             return None
 
-    def block(self, block: Block, repeats: int) -> None:
-        for op in block.ops:
-            if isinstance(op, Instruction):
-                for access in self.operands[op]:
-                    self.touch(access.root, access.member)
-                self.ticks.append(Tick(op, repeats))
-            elif isinstance(op, ForOp | WhileOp):
-                self.loop(op, repeats)
-            elif op.regions:
-                for region in op.regions[self.branches(op)]:
-                    for inner in region.blocks:
-                        self.block(inner, repeats)
-            elif isinstance(op, Allocation) and op in self.addresses:
-                self.allocate(op)
+    def block(self, steps: Sequence[Step], repeats: int) -> None:
+        makers = self.makers
+        for step in steps:
+            if isinstance(step, Run):
+                for number, member, index in step.touches:
+                    self.touch(makers[number], member, index)
+                if step.tick.repeats != repeats:
+                    step.tick = Tick(step.tick.op, repeats)
+                self.ticks.append(step.tick)
+            elif isinstance(step, int):
+                self.allocate(makers[step])
+            elif isinstance(step, Repeat):
+                self.loop(step, repeats)
+            else:
+                for arm in self.arms(step):
+                    self.block(arm, repeats)
 
-    def allocate(self, op: Allocation) -> None:
-        root = op.results[0]
-        addresses = list(self.rings[root].addresses) if root in self.rings else []
-        for expressions in self.addresses[op]:
-            partition, byte = map(self.evaluate, expressions)
-            if partition is None or byte is None:
-                message = "an address may follow only loops whose bounds are known before the run"
-                raise RuleError(message, Code.INVALID_IR).at_op(op)
-            addresses.append((partition, byte))
-        members: dict[int, _Tile] = {}
-        if op in self.sharers:
-            op = self.sharers[op][0]
-            members = self.shared_slots.setdefault(op, members)
-        self.instances[root] = _Instance(op, len(self.summarised), addresses, members)
+    def allocate(self, maker: _Maker) -> None:
+        if maker.formulas:
+            maker.addresses = [self.address(maker.op, *address) for address in maker.formulas]
+        if not maker.is_shared:
+            maker.members = {}
+        if not maker.inherits:
+            maker.depth = len(self.summarised)
 
-    def loop(self, op: ForOp | WhileOp, repeats: int) -> None:
-        loop = _Loop(len(self.ticks))
-        self.running.update(dict.fromkeys(op.block.args, loop))
-        if isinstance(op, ForOp) and (iterations := self.iterations(op)) is not None:
-            for self.values[op.index] in iterations:
-                self.block(op.block, repeats)
-            self.values.pop(op.index, None)
+    def address(self, op: Allocation, *parts: Formula) -> Address:
+        partition, byte = map(self.evaluate, parts)
+        if partition is None or byte is None:
+            message = "an address may follow only loops whose bounds are known before the run"
+            raise RuleError(message, Code.INVALID_IR).at_op(op)
+        return partition, byte
+
+    def loop(self, step: Repeat, repeats: int) -> None:
+        loop = self.running[step.index] = _Loop(len(self.ticks), self.level)
+        self.level += 1
+        if step.index in self.selectors and (iterations := self.iterations(step)) is not None:
+            for self.values[step.index] in iterations:
+                self.block(step.body, repeats)
+            self.values.pop(step.index, None)
         else:
             self.summarised.append(loop)
-            self.block(op.block, repeats * likely_trips(op))
+            self.block(step.body, repeats * step.likely_trips)
             self.summarised.pop()
+        self.level -= 1
         for tile in loop.carried:
             tile.end = len(self.ticks) - 1
 
-    def iterations(self, loop: ForOp) -> range | None:
-        """The values to replay the loop with, if its index matters and they are known."""
-        if loop.index not in self.selectors:
-            return None
-        lower, upper = map(self.evaluate, loop.bounds())
+    def iterations(self, loop: Repeat) -> range | None:
+        """The values to replay the loop with, if they are known."""
+        lower, upper = map(self.evaluate, loop.bounds)
         if lower is None or upper is None or upper - lower > _MAX_REPLAYED_TRIPS * loop.step:
             return None
         return range(lower, upper, loop.step)
 
-    def branches(self, op: Operation) -> slice:
-        """The regions that may run."""
-        if not isinstance(op, IfOp) or isinstance(condition := op.condition(), SSAValue):
-            return slice(None)
-        regions = slice(1)
-        for predicate in condition:
-            difference = self.evaluate(predicate.difference)
-            if difference is None:
-                regions = slice(None)
-            elif not predicate.comparison.holds(difference):
-                return slice(1, None)
-        return regions
+    def arms(self, branch: Branch) -> list[Sequence[Step]]:
+        """Those that may run."""
+        arms = [branch.then]
+        for index, comparison in branch.tests:
+            if (difference := self.evaluate(index)) is None:
+                arms = [branch.then, branch.otherwise]
+            elif not comparison.holds(difference):
+                return [branch.otherwise]
+        return arms
 
-    def touch(self, root: SSAValue, member: Expr) -> None:
-        instance, inherits, clock = self.instances[root], root in self.inheriting, len(self.ticks)
-        depth = 0 if inherits else instance.depth
-        holders = self.summarised[depth : depth + 1]
-        if ring := self.rings.get(root):
-            members = range(ring.size)
-            turning = (*ring.turned_by, *member.variables())
-            holders += [self.running[index] for index in turning if index in self.running]
-        else:
-            members = self.members(root, member)
-        for index in members:
-            tile = instance.members.get(index) or self.begin(instance, index, inherits)
+    def touch(self, maker: _Maker, member: Formula, index: Expr) -> None:
+        """The outermost loop that carries a tile keeps it alive throughout."""
+        clock, summarised = len(self.ticks), self.summarised
+        holder = summarised[maker.depth] if maker.depth < len(summarised) else None
+        members: Sequence[int] = (0,)
+        if ring := maker.ring:
+            for variable in (
+                (*ring.turned_by, *index.variables()) if index.terms else ring.turned_by
+            ):
+                loop = self.running.get(id(variable))
+                if loop and (holder is None or loop.level < holder.level):
+                    holder = loop
+        elif member != 0:
+            members = self.members(maker, member)
+        for number in members:
+            tile = maker.members.get(number) or self.begin(maker, number)
             tile.end = clock
             tile.lifetime.uses.append(clock)
-            for loop in holders:
-                tile.start = min(tile.start, loop.start)
-                loop.carried.add(tile)
+            if holder:
+                if holder.start < tile.start:
+                    tile.start = holder.start
+                holder.carried.add(tile)
 
-    def members(self, root: SSAValue, member: Expr) -> range:
+    def members(self, maker: _Maker, member: Formula) -> Sequence[int]:
         """Those that an index may pick."""
-        count, picked = member_count(root), self.evaluate(member)
+        count, picked = maker.count, self.evaluate(member)
         if picked is None:
-            self.picked_at_run_time.add(root)
-        members = range(count) if picked is None else range(picked, picked + (0 <= picked < count))
-        if members and members[-1] >= _MAX_MEMBERS:
+            self.picked_at_run_time.add(result_of(maker.op))
+        elif not 0 <= picked < count:
+            return ()
+        if (count - 1 if picked is None else picked) >= _MAX_MEMBERS:
             message = f"a family that is no ring may use {_MAX_MEMBERS} members, found {count}"
-            raise RuleError(message, Code.OVER_CAPACITY).at_op(self.instances[root].op)
-        return members
+            raise RuleError(message, Code.OVER_CAPACITY).at_op(maker.op)
+        return range(count) if picked is None else (picked,)
 
-    def begin(self, instance: _Instance, member: int, inherits: bool) -> _Tile:
-        addresses, clock = instance.addresses, len(self.ticks)
-        key = instance.op, member, addresses[member % len(addresses)] if addresses else None
-        if key not in self.found:
-            self.found[key] = Lifetime(*key)
-        tile = instance.members[member] = _Tile(self.found[key], 0 if inherits else clock, clock)
+    def begin(self, maker: _Maker, member: int) -> _Tile:
+        clock, key = len(self.ticks), (member, _address_of(member, maker.addresses))
+        if (lifetime := maker.found.get(key)) is None:
+            lifetime = maker.found[key] = Lifetime(maker.op, *key, [], [])
+            if maker.ring:
+                self.rings[lifetime] = maker.ring
+        tile = maker.members[member] = _Tile(lifetime, 0 if maker.inherits else clock, clock)
         self.tiles.append(tile)
         return tile
+
+
+def _address_of(member: int, addresses: Sequence[Address]) -> Address | None:
+    return addresses[member % len(addresses)] if addresses else None
+
+
+def _other_slots(first: Lifetime, ring: Slots) -> Iterator[Lifetime]:
+    for slot in range(1, ring.size):
+        yield Lifetime(first.op, slot, _address_of(slot, ring.addresses), first.spans, first.uses)

@@ -73,7 +73,7 @@ def colour(graph: Graph) -> Colouring:
     ranked = iter(rank([span for node in graph.nodes for span in node.spans]))
     spans = {node: list(itertools.islice(ranked, len(node.spans))) for node in graph.nodes}
     fixed = [node for node in graph.nodes if node.fixed_at is not None]
-    bound = graph.lower_bound()
+    bound = graph.lower_bound
     core, stack = _simplify(graph, min(bound, graph.capacity))
 
     def attempt(order: Sequence[Node]) -> Colouring:

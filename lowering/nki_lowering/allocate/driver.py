@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -11,15 +10,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from nki_dialect.analysis.liveness import Timeline
 from nki_dialect.enums import Space
 from nki_dialect.ops.memory import Address, Allocation, Placement
-from nki_dialect.targets import target_of
 from nki_dialect.verification import kernels
-from nki_lowering.allocate.colouring import Colouring, colour
+from nki_lowering.allocate.colouring import Colouring
 from nki_lowering.allocate.graph import Graph
 from nki_lowering.allocate.report import Shortage, does_not_fit, shortage_of
 from nki_lowering.allocate.spilling import Spiller
+from nki_lowering.allocate.trials import Trial, Trials
 from nki_lowering.allocate.victims import choose_victims
 
 _ORDER = (Space.PSUM, Space.SBUF)
@@ -43,29 +41,32 @@ class AllocatePass(ModulePass):
 
 def fits(function: FuncOp, *spaces: Space) -> bool:
     """Whether the tiles of these memories, or of both, can be placed with no spill."""
-    timeline, target = Timeline(function), target_of(function)
-    return not any(colour(Graph(timeline, space, target)).overflow for space in spaces or _ORDER)
+    trials = Trials.kept_on(function)
+    return all(trials.of(space).fits() for space in spaces or _ORDER)
 
 
 def allocate(function: FuncOp) -> list[Shortage]:
     """Place the function's tiles, and say where room ran out."""
-    timeline, target = Timeline(function), target_of(function)
-    spiller = Spiller(function)
+    trials, spiller = Trials.taken_from(function), Spiller(function)
     shortages: list[Shortage] = []
+    found: list[Trial] = []
     for space in _ORDER:
         rounds = 0
-        while (colouring := colour(graph := Graph(timeline, space, target))).overflow:
+        while (trial := trials.of(space)).colouring.overflow:
+            graph, colouring = trial.graph, trial.colouring
             victims = choose_victims(graph, colouring, spiller, rounds)
             if not victims.nodes:
                 raise does_not_fit(graph, colouring, spiller.transfers)
             shortages.append(shortage_of(graph, victims))
-            spiller.evict(timeline, victims.nodes, victims.crowded, victims.parked)
-            timeline, rounds = Timeline(function), rounds + 1
-        _assign(graph, colouring, (op for op in timeline.allocations if op.tile.space is space))
+            spiller.evict(graph.timeline, victims.nodes, victims.crowded, victims.parked)
+            trials, rounds = Trials(function), rounds + 1
+        found.append(trial)
+    for trial in found:
+        _assign(trial.graph, trial.colouring)
     return shortages
 
 
-def _assign(graph: Graph, colouring: Colouring, allocations: Iterable[Allocation]) -> None:
+def _assign(graph: Graph, colouring: Colouring) -> None:
     """Write the addresses into the IR. A tile that nothing uses may lie anywhere."""
     chosen: dict[Allocation, dict[int, Address]] = defaultdict(dict)
     for node, (band, unit) in colouring.places.items():
@@ -73,7 +74,7 @@ def _assign(graph: Graph, colouring: Colouring, allocations: Iterable[Allocation
         for op in node.ops:
             for slot in range(node.slots):
                 chosen[op][node.lifetime.member + slot] = partition, byte + slot * node.pitch
-    for op in allocations:
-        if op.placement is None:
+    for op in graph.timeline.allocations:
+        if op.placement is None and op.tile.space is graph.space:
             count = max(chosen[op], default=0) + 1 if op.ring is None else op.copies
             op.place(Placement.ASSIGNED, [chosen[op].get(n, (0, 0)) for n in range(count)])

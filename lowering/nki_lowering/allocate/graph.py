@@ -10,6 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from nki_dialect.analysis.liveness import Lifetime, Timeline
 from nki_dialect.enums import Space
@@ -104,6 +105,7 @@ class Graph:
                 changes[end + 1] -= load
         return list(itertools.accumulate(changes))
 
+    @cached_property
     def lower_bound(self) -> int:
         """No placement ends below this many units."""
         area = self.profile((n, n.size * min(n.height, self.lanes)) for n in self.nodes)

@@ -11,7 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation
 
 from nki_dialect.analysis.access import Access
-from nki_dialect.analysis.liveness import likely_trips
+from nki_dialect.analysis.survey import likely_trips
 from nki_dialect.ops import ForOp, UnrolledOp, WhileOp
 from nki_dialect.ops.control import ScopeKind, is_scope
 from nki_dialect.ops.fields import Use

@@ -1,0 +1,152 @@
+"""A function as liveness replays it: decoded once, with numbers in place of its values.
+
+It says nothing of rings, so it stays true while tiles without an address gain or lose theirs.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, TypeAlias
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from nki_dialect.affine import Division, Expr
+from nki_dialect.analysis.access import Access, accesses
+from nki_dialect.analysis.coverage import read_before_written
+from nki_dialect.enums import Comparison
+from nki_dialect.ops import ForOp, IfOp, WhileOp
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.shortcuts import result_of
+
+_GUESSED_TRIPS = 8
+
+Formula: TypeAlias = int | Callable[[Mapping[int, int]], int]
+"""An index, from the values of its variables by their `id`. It raises a `KeyError` without one."""
+
+
+class Tick(NamedTuple):
+    op: Instruction
+    repeats: int
+    """How often it runs in the loops that are replayed once, guessed where they do not say."""
+
+
+@dataclass(slots=True)
+class Run:
+    tick: Tick
+    """The latest, which the next execution mostly shares."""
+    touches: Sequence[tuple[int, Formula, Expr]]
+    """The number of each operand's allocation, and its member in both forms."""
+
+
+@dataclass(slots=True)
+class Repeat:
+    index: int | None
+    """The `id` of the index, which an `nki.while` lacks."""
+    bounds: Sequence[Formula]
+    step: int
+    likely_trips: int
+    body: Sequence[Step]
+
+
+@dataclass(slots=True)
+class Branch:
+    tests: Sequence[tuple[Formula, Comparison]]
+    then: Sequence[Step]
+    otherwise: Sequence[Step]
+
+
+Step: TypeAlias = Run | Repeat | Branch | int
+"""A number stands for an execution of that allocation."""
+
+
+def likely_trips(op: Operation) -> int:
+    """How often the body of `op` runs, for weighing costs."""
+    if isinstance(op, ForOp) and (trips := op.trips()) is not None:
+        return trips
+    return _GUESSED_TRIPS if isinstance(op, ForOp | WhileOp) else 1
+
+
+def formula(index: Expr) -> Formula:
+    """`Expr.evaluate` is several times slower, since xDSL hashes its values in Python."""
+    if not index.terms:
+        return index.constant
+    constant, terms = index.constant, index.terms.items()
+    plain = [(id(atom), factor) for atom, factor in terms if not isinstance(atom, Division)]
+    divided = [
+        (formula(atom.dividend), atom.divisor, atom.is_remainder, factor)
+        for atom, factor in terms
+        if isinstance(atom, Division)
+    ]
+
+    def evaluate(values: Mapping[int, int]) -> int:
+        total = constant
+        for variable, factor in plain:
+            total += factor * values[variable]
+        for dividend, divisor, is_remainder, factor in divided:
+            number = dividend if isinstance(dividend, int) else dividend(values)
+            total += factor * divmod(number, divisor)[is_remainder]
+        return total
+
+    return evaluate
+
+
+class Survey:
+    def __init__(self, function: FuncOp) -> None:
+        self._function = function
+        self.operands: dict[Instruction, list[Access]] = {}
+        """Those on the chip, in program order."""
+        self.allocations: list[Allocation] = []
+        """Those on the chip, used or not. The position of each is its number."""
+        self.picks: list[tuple[int, Expr]] = []
+        """The members that are not constant, each with the number of its family."""
+        self._numbers: dict[int, int] = {}
+        self.steps = self._steps([function.body.block])
+
+    @cached_property
+    def exposed(self) -> set[SSAValue]:
+        """The pinned tiles that may be read before they are written."""
+        pinned = {result_of(op) for op in self.allocations if op.placement is Placement.PINNED}
+        if not pinned:
+            return set()
+        of_pinned: dict[Operation, list[Access]] = {
+            op: [access for access in operands if access.root in pinned]
+            for op, operands in self.operands.items()
+        }
+        return read_before_written(self._function, of_pinned) & pinned
+
+    def _steps(self, blocks: Iterable[Block]) -> list[Step]:
+        steps: list[Step] = []
+        for op in (op for block in blocks for op in block.ops):
+            if isinstance(op, Instruction):
+                steps.append(self._run(op))
+            elif isinstance(op, Allocation):
+                if op.tile.on_chip:
+                    steps.append(len(self.allocations))
+                    self._numbers[id(result_of(op))] = len(self.allocations)
+                    self.allocations.append(op)
+            elif op.regions:
+                steps += self._regions(op)
+        return steps
+
+    def _run(self, op: Instruction) -> Run:
+        operands = self.operands[op] = [access for access in accesses(op) if access.view.on_chip]
+        touches = [(self._numbers[id(a.root)], formula(a.member), a.member) for a in operands]
+        self.picks += [(number, member) for number, _, member in touches if member.terms]
+        return Run(Tick(op, 1), touches)
+
+    def _regions(self, op: Operation) -> list[Step]:
+        if isinstance(op, ForOp):
+            bounds = list(map(formula, op.bounds()))
+            return [
+                Repeat(id(op.index), bounds, op.step, likely_trips(op), self._steps([op.block]))
+            ]
+        if isinstance(op, WhileOp):
+            return [Repeat(None, (), 1, likely_trips(op), self._steps([op.block]))]
+        if isinstance(op, IfOp) and not isinstance(condition := op.condition(), SSAValue):
+            tests = [(formula(test.difference), test.comparison) for test in condition]
+            return [Branch(tests, self._steps(op.body.blocks), self._steps(op.orelse.blocks))]
+        return self._steps(block for region in op.regions for block in region.blocks)
