@@ -2,11 +2,26 @@
 
 The figures are published in the Neuron SDK's documentation (v2.32.0). "Architecture guide" means
 the one for the chip, and "ISA reference" means that of v2.26.1, the last to give cycle counts.
+The few that are inferred from published profiles say so, and docs/accuracy.md has the arithmetic.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interleaving:
+    """Consecutive blocks of HBM belong to `groups` groups of channels in turn.
+
+    Rows at a stride of whole turns keep to the same groups, and get only their bandwidth. This is
+    inferred: three of the matmul tutorial's kernels run at a quarter of trn1's HBM bandwidth.
+    """
+
+    block_bytes: int
+    groups: int
+    bytes_per_second: float
+    """Of all groups, for one core (architecture guide)."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,6 +31,8 @@ class Speeds:
     vector_hertz: float
     scalar_hertz: float
     gpsimd_hertz: float
+    tensor_duty: float = 1.0
+    """The share of its peak that the array sustains. For trn1, inferred from two long matmuls."""
 
     initiation_cycles: int = 64
     """The least distance between two instructions of an engine (ISA reference)."""
@@ -26,7 +43,11 @@ class Speeds:
     dynamic_copy_cycles: int = 600
     """The least for a copy at a run-time offset (ISA reference)."""
     access_cycles: int = 60
-    """To start an access to SBUF (Trainium1's guide)."""
+    """To start an access to SBUF (Trainium1's guide). They are part of `dependent_cycles`."""
+    reciprocal_cycles: float = 8
+    """For each element (ISA reference). For trn1, inferred from the vector engine's activity."""
+    engines_share_ports: bool
+    """Whether vector excludes GpSimd from SBUF and scalar from PSUM (architecture guide)."""
     full_rate_stride_bytes: int | None
     """A longer innermost stride halves an engine's rate (Trainium1's guide)."""
 
@@ -45,6 +66,18 @@ class Speeds:
     """Sustained, for loads and stores together (DMA bandwidth guide, DMA overview)."""
     dma_latency_seconds: float = 1300e-9
     """What each transfer takes beside moving its bytes (DMA bandwidth guide)."""
+    dma_saturating_bytes: int = 4096
+    """The contiguous run at which an engine reaches its sustained rate (DMA bandwidth guide)."""
+    dma_descriptor_bytes: int = 256
+    """A descriptor costs as much as so many bytes: below, overhead rules (DMA bandwidth guide)."""
+    dma_transpose_from_hbm: float = 0.9
+    dma_transpose_in_sbuf: float = 0.5
+    """The share of a copy's rate that a transposing transfer reaches (Trainium2's guide)."""
+    hardware_descriptor_seconds: float = 600e-9
+    """What a generator takes for each transfer (Trainium2's guide)."""
+    software_descriptor_seconds: float
+    """What GpSimd takes for each. The vendor's estimator charges it, by a third party's account."""
+    hbm_interleaving: Interleaving | None = None
 
 
 TRN1_SPEEDS = Speeds(
@@ -52,22 +85,29 @@ TRN1_SPEEDS = Speeds(
     vector_hertz=1.12e9,
     scalar_hertz=1.4e9,
     gpsimd_hertz=1.4e9,
+    tensor_duty=0.86,
+    reciprocal_cycles=2.6,
+    engines_share_ports=True,
     full_rate_stride_bytes=16,
     float32_transpose_passes=4,
     vector_speedup=1,
     scalar_speedup=1,
     dma_engine_bytes_per_second=17e9,
+    software_descriptor_seconds=500e-9,
+    hbm_interleaving=Interleaving(block_bytes=1024, groups=4, bytes_per_second=410e9),
 )
 TRN2_SPEEDS = Speeds(
     tensor_hertz=2.4e9,
     vector_hertz=0.96e9,
     scalar_hertz=1.2e9,
     gpsimd_hertz=1.2e9,
+    engines_share_ports=False,
     full_rate_stride_bytes=None,
     float32_transpose_passes=2,
     vector_speedup=4,
     scalar_speedup=1,
     dma_engine_bytes_per_second=23e9,
+    software_descriptor_seconds=700e-9,
 )
 TRN3_SPEEDS = replace(
     TRN2_SPEEDS, vector_hertz=1.2e9, scalar_speedup=2, dma_engine_bytes_per_second=33e9

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from xdsl.ir import OpResult
 
 from nki_dialect import dtypes
@@ -19,7 +21,7 @@ def cycles(op: Instruction, target: Target, count: float) -> Cost:
     speeds = target.speeds
     match op.runs_on(target):
         case Engine.tensor:
-            return Cost(count / speeds.tensor_hertz)
+            return Cost(count / (speeds.tensor_hertz * speeds.tensor_duty))
         case Engine.gpsimd:
             return Cost(count / speeds.gpsimd_hertz)
         case Engine.sync:
@@ -39,7 +41,10 @@ def streaming(op: Instruction, target: Target, count: float, least: int | None =
     if longest is not None and any(_stride_bytes(use.value) > longest for use in op.tensors()):
         count *= 2
     least = target.speeds.initiation_cycles if least is None else least
-    return cycles(op, target, max(count, least))
+    cost = cycles(op, target, max(count, least))
+    # The engine is held while the first access starts. The rest of the latency is hidden.
+    start = cost.latency * target.speeds.access_cycles / target.speeds.dependent_cycles
+    return Cost(cost.busy + start, cost.latency - start)
 
 
 def on_gpsimd(op: Instruction, target: Target, count: float) -> Cost:
@@ -68,15 +73,47 @@ def array_passes(target: Target, tile: Tile, *, is_transpose: bool) -> int:
     return speeds.float32_transpose_passes if is_transpose else speeds.float32_matmul_passes
 
 
-def transfer(target: Target, moved: Tile, other: Tile) -> Cost:
+def transfer(target: Target, moved: Tile, other: Tile, *, transposes: bool = False) -> Cost:
     """A DMA of the elements of `moved`. It takes as long as the engine with the most partitions."""
-    speeds = target.speeds
-    nbytes = moved.type.size * max(moved.type.dtype.itemsize, other.type.dtype.itemsize)
-    rows = [tile.type.rows for tile in (moved, other) if tile.type.space.on_chip]
+    speeds, tiles = target.speeds, (moved, other)
+    itemsize = max(tile.type.dtype.itemsize for tile in tiles)
+    rows = [tile.type.rows for tile in tiles if tile.type.space.on_chip]
     band = target.partitions // speeds.dma_engines
     engines = max(1, min(rows, default=target.partitions) / band)
     rate = engines * speeds.dma_engine_bytes_per_second
-    return Cost(nbytes / rate, latency=speeds.dma_latency_seconds)
+    if transposes:
+        rate *= speeds.dma_transpose_in_sbuf if len(rows) > 1 else speeds.dma_transpose_from_hbm
+    else:
+        # Each run that is contiguous on both sides needs a descriptor.
+        full, extra = speeds.dma_saturating_bytes, speeds.dma_descriptor_bytes
+        run = min(full, *(_runs(tile)[0] * itemsize for tile in tiles))
+        rate *= run / (run + extra) * (full + extra) / full
+    rate = min(rate, *(_channel_rate(target, tile) for tile in tiles))
+    return Cost(moved.type.size * itemsize / rate, latency=speeds.dma_latency_seconds)
+
+
+def _runs(tile: Tile) -> tuple[int, int]:
+    """How many elements are contiguous, and the stride of such runs, or 0 if there is one."""
+    view, kind = tile.owner, tile.type
+    if not isinstance(view, AccessPatternOp):
+        return (kind.row_elements if kind.space.on_chip else kind.size), 0
+    length = 1
+    for stride, size in reversed(view.pattern[1:] if kind.space.on_chip else view.pattern):
+        if size > 1 and stride != length:
+            return length, abs(stride)
+        length *= size
+    return length, 0
+
+
+def _channel_rate(target: Target, tile: Tile) -> float:
+    """What the HBM channels that hold a tensor's rows can deliver."""
+    layout = target.speeds.hbm_interleaving
+    if layout is None or tile.type.space.on_chip:
+        return math.inf
+    run, stride = (count * tile.type.dtype.itemsize for count in _runs(tile))
+    if not stride or stride % (layout.block_bytes * layout.groups):
+        return math.inf
+    return layout.bytes_per_second * min(1, math.ceil(run / layout.block_bytes) / layout.groups)
 
 
 def scalar_access(op: Instruction, target: Target, cell: Tile) -> Cost:

@@ -78,7 +78,7 @@ class DmaTransposeOp(Instruction):
     dge_mode = Choice(_WITHOUT_SOFTWARE, DescriptorMode.unknown)
 
     def cost(self, target: Target) -> Cost:
-        return costs.transfer(target, self.dst, self.src)
+        return costs.transfer(target, self.dst, self.src, transposes=True)
 
     def check(self, target: Target) -> None:
         _check_transposed(self, self.src.type.shape)
@@ -163,7 +163,7 @@ class DmaGatherOp(Instruction):
         return not self.adds and self.oob_mode is OutOfBoundsMode.error
 
     def cost(self, target: Target) -> Cost:
-        return costs.transfer(target, self.dst, self.src)
+        return costs.transfer(target, self.dst, self.src, transposes=self.transposes)
 
     def check(self, target: Target) -> None:
         _check_transfer(self, target)

@@ -285,7 +285,8 @@ class ReciprocalOp(Instruction):
     data = reads(ON_CHIP)
 
     def cost(self, target: Target) -> Cost:
-        return costs.streaming(self, target, 8 * self.data.type.row_elements)
+        count = target.speeds.reciprocal_cycles * self.data.type.row_elements
+        return costs.streaming(self, target, count)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data")

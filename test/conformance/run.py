@@ -36,7 +36,7 @@ def main():
     }
     with ThreadPoolExecutor(args.jobs) as pool:
         by_kernel = dict(zip(chosen, pool.map(run, chosen, chosen.values()), strict=True))
-    print(summary(by_kernel))
+    print(getattr(suite, "summary", summary)(by_kernel))
     verdicts = {outcome.verdict for outcomes in by_kernel.values() for outcome in outcomes}
     return 0 if verdicts and Verdict.FAILED not in verdicts else 1
 

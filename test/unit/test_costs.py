@@ -8,7 +8,7 @@ from nki_dialect.ops.instruction import Instruction, instruction
 from nki_dialect.targets import TRN2
 
 GIGAHERTZ = {
-    "trn1": {"tensor": 2.8, "vector": 1.12, "scalar": 1.4, "gpsimd": 1.4},
+    "trn1": {"tensor": 2.8 * 0.86, "vector": 1.12, "scalar": 1.4, "gpsimd": 1.4},
     "trn2": {"tensor": 2.4, "vector": 0.96, "scalar": 1.2, "gpsimd": 1.2},
     "trn3": {"tensor": 2.4, "vector": 1.2, "scalar": 1.2, "gpsimd": 1.2},
 }
@@ -44,6 +44,10 @@ SETUP = """
 %thin_x = nki.alloc : !nki.tensor<4x4096xbf16, private_hbm>
 %half = nki.ap %f[0, 0] [[512, 64], [1, 512]] : !nki.tensor<64x512xf32, sbuf>
 %half_x = nki.alloc : !nki.tensor<64x512xf32, private_hbm>
+%apart = nki.ap %table[0] [[1024, 128], [1, 128]] : !nki.tensor<128x128xf32, private_hbm>
+%askew = nki.ap %table[0] [[1280, 128], [1, 128]] : !nki.tensor<128x128xf32, private_hbm>
+%columns = nki.ap %table[0] [[1, 128], [512, 128]] : !nki.tensor<128x128xf32, private_hbm>
+%tall = nki.alloc : !nki.tensor<512x128xbf16, private_hbm>
 """
 
 
@@ -99,6 +103,7 @@ CYCLES = [
      f"scalar_tensor_tensor(dst = %h, data = %h, op0 = subtract, {CHAIN}, operand1 = %h)"),
     ("trn2", "vector", 512, "tensor_reduce(dst = %f1, op = add, data = %h, axis = [1])"),
     ("trn2", "vector", 512 / 2, "tensor_reduce(dst = %h1, op = add, data = %h, axis = [1])"),
+    ("trn1", "vector", 2.6 * 512, "reciprocal(dst = %f, data = %f)"),
     ("trn2", "vector", 8 * 512, "reciprocal(dst = %f, data = %f)"),
     ("trn2", "vector", 512, "memset(dst = %h, value = 1.0)"),
     ("trn2", "vector", 512 / 2, "memset(dst = %h, value = 0.0)"),
@@ -114,25 +119,36 @@ CYCLES = [
 @pytest.mark.parametrize(("target", "engine", "cycles", "call"), CYCLES)
 def test_cycles(target, engine, cycles, call):
     estimate, hertz = timed(target, call), GIGAHERTZ[target][engine] * 1e9
-    wait = 100 if engine in ("vector", "scalar") else 0
+    start, wait = (60, 100) if engine in ("vector", "scalar") else (0, 0)
     assert estimate.bottleneck == engine
-    assert estimate.busy[engine] == pytest.approx(cycles / hertz, abs=2e-12)
+    assert estimate.busy[engine] == pytest.approx((cycles + start) / hertz, abs=2e-12)
     assert estimate.seconds == pytest.approx((cycles + wait) / hertz, abs=2e-12)
+
+
+def run(nbytes):
+    """What a contiguous run costs with its descriptor, in bytes at the sustained rate."""
+    return (nbytes + 256) * 4096 / (4096 + 256)
 
 
 @pytest.mark.parametrize(
     ("target", "nanoseconds", "call"),
     [
-        ("trn1", 128 * 2048 / 272, "dma_copy(dst = %f, src = %x)"),
-        ("trn2", 128 * 2048 / 368, "dma_copy(dst = %x, src = %f)"),
-        ("trn3", 128 * 2048 / 528, "dma_copy(dst = %f, src = %x)"),
-        ("trn2", 128 * 2048 / 368, "dma_copy(dst = %h, src = %x)"),
-        ("trn2", 8 * 2048 / 23, "dma_copy(dst = %half, src = %half_x)"),
+        ("trn1", 128 * run(2048) / 272, "dma_copy(dst = %f, src = %x)"),
+        ("trn2", 128 * run(2048) / 368, "dma_copy(dst = %x, src = %f)"),
+        ("trn3", 128 * run(2048) / 528, "dma_copy(dst = %f, src = %x)"),
+        ("trn2", 128 * run(2048) / 368, "dma_copy(dst = %h, src = %x)"),
+        ("trn2", 8 * run(2048) / 23, "dma_copy(dst = %half, src = %half_x)"),
+        ("trn1", 128 * run(512) / 272, "dma_copy(dst = %f128, src = %askew)"),
+        ("trn1", 128 * 512 / (410 / 4), "dma_copy(dst = %f128, src = %apart)"),
+        ("trn2", 128 * run(512) / 368, "dma_copy(dst = %f128, src = %apart)"),
+        ("trn2", 128 * 128 * run(4) / 368, "dma_copy(dst = %f128, src = %columns)"),
+        ("trn2", 128 * 1024 / (0.9 * 368), "dma_transpose(dst = %h, src = %tall)"),
+        ("trn2", 128 * 256 / (0.5 * 368), "dma_transpose(dst = %h128, src = %h128)"),
         ("trn2", 4 * 8192 / 23, "dma_copy(dst = %thin, src = %thin_x)"),
         ("trn2", 4 * 8192 / 368, "dma_copy(dst = %thin_x, src = %thin_x)"),
-        ("trn2", 128 * 2048 / 368, "dma_gather(dst = %f, src = %table, rows = %rows)"),
-        ("trn2", 128 * 2048 / 368, "dma_scatter(dst = %table, src = %f, rows = %rows)"),
-        ("trn2", 128 * 2048 / 368, "masked_copy(dst = %f, src = %x, mask = %i)"),
+        ("trn2", 128 * run(2048) / 368, "dma_gather(dst = %f, src = %table, rows = %rows)"),
+        ("trn2", 128 * run(2048) / 368, "dma_scatter(dst = %table, src = %f, rows = %rows)"),
+        ("trn2", 128 * run(2048) / 368, "masked_copy(dst = %f, src = %x, mask = %i)"),
     ],
 )
 def test_transfers(target, nanoseconds, call):

@@ -15,8 +15,8 @@ N = 2048
 ROW = 4 * N
 MOVE, LATENCY = 128 * ROW / 368, 1300
 TRANSFER = MOVE + LATENCY
-VECTOR, VECTOR_WAIT = N / 0.96, 100 / 0.96
-SCALAR, SCALAR_WAIT = N / 1.2, 100 / 1.2
+VECTOR, VECTOR_WAIT = (N + 60) / 0.96, 40 / 0.96
+SCALAR, SCALAR_WAIT = (N + 60) / 1.2, 40 / 1.2
 FILL, EXP = VECTOR + VECTOR_WAIT, SCALAR + SCALAR_WAIT
 SCALAR_LOAD = 60 / 1.2 + LATENCY
 X, COUNT = np.zeros((128, N), np.float32), np.zeros((1, 1), np.int32)
@@ -62,7 +62,7 @@ def test_a_chain():
     assert str(estimate).splitlines() == [
         "10.54 us, bottleneck dma",
         "  dma      5.70 us busy  54%",
-        "  vector   2.13 us busy  20%",
+        "  vector   2.20 us busy  21%",
     ]
 
 
@@ -184,8 +184,8 @@ def test_an_unplaced_program_is_refused():
 
 
 def test_the_programs_of_a_grid_take_turns():
-    estimate = nki.jit(lambda: fill(tile(0)))[2].trace().lower("nki-allocate").estimate()
-    assert estimate.seconds == ns(2 * FILL)
+    estimate = nki.jit(lambda: fill(tile(0)), platform_target="trn1")[2].trace().estimate()
+    assert estimate.seconds == ns(2 * (N + 100) / 1.12)
     assert "2 programs of the grid take turns on one core" in str(estimate)
 
 
@@ -233,7 +233,7 @@ def test_a_while_loop_waits_for_its_condition():
             nisa.dma_copy(dst=count, src=pinned((1, 1), 0, nl.int32))
             loop.set_continue_condition(nisa.scalar_load(count))
 
-    each = FILL + 4 / 23 + LATENCY + SCALAR_LOAD
+    each = FILL + (4 + 256) * 4096 / (4096 + 256) / 23 + LATENCY + SCALAR_LOAD
     assert placed(kernel, COUNT).estimate(trips=1000).seconds == ns(1000 * each)
 
 

@@ -16,9 +16,8 @@ from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.spans import Span, SpanIndex
 from workloads import ALL_WORKLOADS
 
-MOVE, LATENCY = 128 * 2048 / 368, 1300
-VECTOR, FILL = 512 / 0.96, 612 / 0.96
-SCALAR, EXP = 512 / 1.2, 612 / 1.2
+MOVE, LATENCY = 128 * (2048 + 256) * 4096 / (4096 + 256) / 368, 1300
+FILL, EXP = 612 / 0.96, 612 / 1.2
 TILE, SLICE = "!nki.tensor<128x512xf32, sbuf>", "!nki.tensor<128x512xf32, shared_hbm>"
 MILLION = 10**6
 

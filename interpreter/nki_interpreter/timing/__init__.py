@@ -3,11 +3,22 @@
 `plan` reads the IR once, into steps and loops whose indices are known. `core` plays them on one
 timeline per engine, with `hazards` for what a step waits for and `channel` for the DMA bandwidth.
 `steady` finds the trend of a loop, and `skip` continues it over iterations that are not played.
+`resources` says what else a step holds. `waits` counts idle time, and `stalls` puts it into words.
 """
 
-from nki_interpreter.timing.estimate import Estimate, estimate
+from nki_interpreter.timing.estimate import Estimate, LineCost, estimate
 from nki_interpreter.timing.lives import TileLife
 from nki_interpreter.timing.run_time import RunTimeFacts
+from nki_interpreter.timing.stalls import Stall
 from nki_interpreter.timing.timeline import Timeline, timeline
 
-__all__ = ["Estimate", "RunTimeFacts", "TileLife", "Timeline", "estimate", "timeline"]
+__all__ = [
+    "Estimate",
+    "LineCost",
+    "RunTimeFacts",
+    "Stall",
+    "TileLife",
+    "Timeline",
+    "estimate",
+    "timeline",
+]

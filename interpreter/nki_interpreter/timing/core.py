@@ -2,109 +2,220 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 
 from xdsl.ir import SSAValue
 
-from nki_dialect.enums import Engine
-from nki_dialect.ops.memory import Allocation
+from nki_dialect.enums import Engine, Space
 from nki_interpreter.timing.channel import Channel
-from nki_interpreter.timing.hazards import Hazards
+from nki_interpreter.timing.hazards import Hazards, Record
 from nki_interpreter.timing.lives import Lives
-from nki_interpreter.timing.nodes import ENGINES, Branch, Decision, Loop, Node, Plan, Step
+from nki_interpreter.timing.nodes import (
+    ENGINES,
+    Branch,
+    Claim,
+    Decision,
+    Loop,
+    Node,
+    Place,
+    Plan,
+    Port,
+    Step,
+)
 from nki_interpreter.timing.periods import end_of_pattern
 from nki_interpreter.timing.skip import Skip, Touch, with_strides
 from nki_interpreter.timing.spans import Span
 from nki_interpreter.timing.steady import Sample, find_trend
+from nki_interpreter.timing.waits import Event, Idleness, Log, Reason, Wait
 
 _LANDING = 2
 """Iterations that are played after a skip, in which steps that drifted apart meet again."""
 _SHORTEST_SKIP = 4
 """In periods. To play fewer costs less than to skip them."""
-
-
-class Log:
-    def __init__(self) -> None:
-        self.steps, self.starts, self.ends, self.causes = (array("q") for _ in range(4))
+_DMA = Engine.dma
 
 
 class Core:
-    def __init__(self, plan: Plan, *, extrapolate: bool, lives: Lives | None = None) -> None:
-        self.log, self._lives = Log(), lives
-        self._enders: dict[int, int] = {}
+    def __init__(
+        self, plan: Plan, *, extrapolate: bool, log: Log | None = None, lives: Lives | None = None
+    ) -> None:
         self.counts = [0] * len(plan.steps)
         """How often each step has run."""
+        self.idleness = Idleness()
+        self.effort = 0
+        """The steps and the iterations that were played, and not skipped."""
         self._ends = [0] * len(plan.steps)
         """When the last result of each step was there."""
+        self._events: dict[int, Event] = {}
+        """The last execution of each step that loads a scalar."""
         self._steps, self._extrapolate = plan.steps, extrapolate
+        self._log, self._lives, self._target = log, lives, plan.target
         self._free = dict.fromkeys(ENGINES, 0)
         self._channel = Channel()
+        self._ports: dict[tuple[Port, int], Channel] = defaultdict(Channel)
         self._hazards = {store: Hazards(pitch) for store, pitch in plan.pitches.items()}
+        self._records: dict[Place, dict[int, Record]] = defaultdict(dict)
         self._decided = 0
         """When the last decision was taken, before which nothing more starts."""
+        self._decider: Event | None = None
         self._deciding: set[int] = set()
         self._counters: dict[SSAValue, int] = {}
         self._touches: list[Touch] = []
-        self.effort = 0
-        """The steps and the iterations that were played, and not skipped."""
+        self._sampling = 0
+        """How many of the loops that are being played may still skip."""
 
     @property
     def finish(self) -> int:
         return max([self._channel.frontier, *self._free.values(), *self._ends])
 
     def run(self, nodes: Sequence[Node]) -> None:
+        """Play nodes, at whose meetings no other core is waited for."""
         for node in nodes:
-            match node:
-                case Step():
-                    self._play(node)
-                case Allocation() if self._lives:
-                    self._lives.renew(node)
-                case Loop():
-                    self._loop(node)
-                case Branch():
-                    holds = all(
-                        predicate.comparison.holds(predicate.difference.evaluate(self._counters))
-                        for predicate in node.predicates
-                    )
-                    self.run(node.body if holds else node.orelse)
-                case Decision():
-                    self._deciding.update(node.sources)
-                    self._decided = max(self._decided, *(self._ends[n] for n in node.sources))
+            if isinstance(node, Step):
+                self._play(node)
+            elif isinstance(node, Loop):
+                self._loop(node)
+            elif isinstance(node, Branch):
+                self.run(self._side(node))
+            elif isinstance(node, Decision):
+                self._decide(node)
+            elif self._lives:
+                self._lives.renew(node)
 
-    def _play(self, step: Step) -> None:
-        ready, records = self._decided, []
+    def run_to_meetings(self, nodes: Sequence[Node]) -> Generator[int, int, None]:
+        """As `run`, but yield when each meeting could begin, to be told when it does."""
+        for node in nodes:
+            if isinstance(node, Step) and node.meets:
+                records = [self._record(place) for place in node.places]
+                arrival = max(self._ready(node, records)[0], self._free[node.engine])
+                self._play(node, (yield arrival))
+            elif isinstance(node, Loop) and any(step.meets for step in self._steps[node.steps]):
+                for iteration in range(node.trips.evaluate(self._counters)):
+                    self._counters[node.counter] = iteration
+                    yield from self.run_to_meetings(node.body)
+            elif isinstance(node, Branch):
+                yield from self.run_to_meetings(self._side(node))
+            else:
+                self.run([node])
+
+    def _side(self, branch: Branch) -> Sequence[Node]:
+        for predicate in branch.predicates:
+            if not predicate.comparison.holds(predicate.difference.evaluate(self._counters)):
+                return branch.orelse
+        return branch.body
+
+    def _decide(self, decision: Decision) -> None:
+        self._deciding.update(decision.sources)
+        for source in decision.sources:
+            if self._ends[source] > self._decided:
+                self._decided, self._decider = self._ends[source], self._events[source]
+
+    def _record(self, place: Place) -> Record:
+        start, known = place.start(self._counters), self._records[place]
+        if (record := known.get(start)) is None:
+            record = known[start] = self._hazards[place.store].record(Span(start, place.dimensions))
+        return record
+
+    def _ready(
+        self, step: Step, records: Sequence[Record]
+    ) -> tuple[int, Reason, Event | None, Place | None]:
+        """When the last dependence is met, and which that is."""
+        ready, reason, cause, subject = self._decided, Reason.SCALAR, self._decider, None
         for source in step.sources:
-            ready = max(ready, self._ends[source])
-        for place in step.places:
-            span = Span(place.start(self._counters), place.dimensions)
-            records.append(record := self._hazards[place.store].record(span))
-            ready = max(ready, record.ready(place.writes))
+            if self._ends[source] > ready:
+                ready, cause = self._ends[source], self._events[source]
+        for place, record in zip(step.places, records, strict=True):
+            if record.readable > ready or (
+                place.reads and record.readable == ready and reason is Reason.BUFFER
+            ):
+                ready, cause, subject = record.readable, record.writer, place
+                reason = Reason.RESULT if place.reads else Reason.BUFFER
+            if place.writes:
+                for other in record.neighbours:
+                    if other.used > ready:
+                        ready, reason, cause, subject = other.used, Reason.BUFFER, other.user, place
+                if record.swept > ready:
+                    ready, reason, cause = record.swept, Reason.BUFFER, record.sweeper
+                    subject = place
+        return ready, reason, cause, subject
 
-        idle = self._channel.frontier if step.engine is Engine.dma else self._free[step.engine]
-        cause = self._enders.get(ready, -1) if ready > idle else -1
-        if step.engine is Engine.dma:
-            ready = ready if step.may_overtake else max(ready, self._channel.frontier)
-            done = self._channel.claim(ready, step.busy)
+    def _play(self, step: Step, met: int = 0) -> None:
+        records = [self._record(place) for place in step.places]
+        ready, reason, cause, subject = self._ready(step, records)
+        if met > ready:
+            ready, reason, cause, subject = met, Reason.CORE, None, None
+        is_transfer = step.engine is _DMA
+        free = self._transfers_free(step) if is_transfer else self._free[step.engine]
+
+        origin, waited = None, ready - free
+        if waited > 0:
+            origin = cause.origin if cause and reason is Reason.RESULT else None
+            wait = Wait(step, reason, cause and cause.step, subject, origin)
+            self.idleness.entries.append((wait, waited))
+            origin = wait if reason is Reason.BUFFER else origin
+            free = ready
         else:
-            done = self._free[step.engine] = max(ready, self._free[step.engine]) + step.busy
-        end = done + step.latency
+            cause = None
+
+        if is_transfer:
+            done = self._transfer(step, ready if step.may_overtake else free, waited)
+        else:
+            done = self._hold_ports(step, records, free) if step.claims else free + step.busy
+            self._free[step.engine] = done
+
+        end, number, log = done + step.latency, step.number, self._log
+        event = Event(len(log.steps) if log else 0, step, origin)
+        for place, record in zip(step.places, records, strict=True):
+            record.touch(place.writes, end, event)
+            if self._sampling:
+                self._touches.append(Touch(event, place, record.span, end))
+        if end > self._ends[number]:
+            self._ends[number] = end
+        if step.op.results:
+            self._events[number] = event
+        self.counts[number] += 1
+        self.effort += 1
+        if log:
+            log.steps.append(number)
+            log.ends.append(done)
+            log.causes.append(cause.number if cause else -1)
         if self._lives:
-            self._enders[end] = len(self.log.steps)
-            self.log.steps.append(step.number)
-            self.log.starts.append(done - step.busy)
-            self.log.ends.append(done)
-            self.log.causes.append(cause)
             self._lives.use(step, self._counters, done - step.busy, end)
 
-        for place, record in zip(step.places, records, strict=True):
-            record.touch(place.writes, end)
-            if self._extrapolate:
-                self._touches.append(Touch(step, place, record.span, end))
-        self._ends[step.number] = max(self._ends[step.number], end)
-        self.counts[step.number] += 1
-        self.effort += 1
+    def _transfers_free(self, step: Step) -> int:
+        """When the bandwidth and the step's descriptor generator have done all earlier work."""
+        free = self._channel.frontier
+        for port, _ in step.claims:
+            free = max(free, self._ports[port, 0].frontier)
+        return free
+
+    def _transfer(self, step: Step, ready: int, waited: int) -> int:
+        """Bytes move while their descriptors are being made, as the latency includes that."""
+        for port, work in step.claims:
+            ready = self._ports[port, 0].claim(ready, work) - work
+            if (idle := ready - self._channel.frontier - max(waited, 0)) > 0:
+                self.idleness.entries.append((Wait(step, Reason.PORT, None, port), idle))
+        return self._channel.claim(ready, step.busy)
+
+    def _hold_ports(self, step: Step, records: Sequence[Record], start: int) -> int:
+        done = start + step.busy
+        for claim in step.claims:
+            for bank in self._banks(claim, step, records):
+                if (held := self._ports[claim.port, bank].claim(start, claim.ticks)) > done:
+                    wait = Wait(step, Reason.PORT, None, claim.port)
+                    self.idleness.entries.append((wait, held - done))
+                    done = held
+        return done
+
+    def _banks(self, claim: Claim, step: Step, records: Sequence[Record]) -> set[int]:
+        """An operand holds the bank in which it begins."""
+        if claim.port is not Port.PSUM_BANK:
+            return {0}
+        pitch, size = self._target.capacity(Space.PSUM), self._target.psum_bank_bytes
+        operands = zip(step.places, records, strict=True)
+        return {r.span.start % pitch // size for place, r in operands if place.store is Space.PSUM}
 
     def _loop(self, loop: Loop) -> None:
         done, trips = 0, loop.trips.evaluate(self._counters)
@@ -128,9 +239,12 @@ class Core:
         samples: list[Sample] = []
         while (left := (end - done - _LANDING) // loop.period - 1) >= _SHORTEST_SKIP:
             mark = len(self._touches)
+            self._sampling += 1
             self._iterate(loop, done, done + loop.period)
+            self._sampling -= 1
             done += loop.period
-            samples.append(Sample(self.counts[loop.steps], self._ends[loop.steps], self.effort))
+            counts, ends = self.counts[loop.steps], self._ends[loop.steps]
+            samples.append(Sample(counts, ends, self.effort, len(self.idleness.entries)))
             if (trend := find_trend(samples)) is None:
                 continue
             longest = trend.reach(done - first, end - first) // loop.period
@@ -149,30 +263,54 @@ class Core:
         """After how many periods a transfer, so far living on what was left, passes `frontier`."""
         for step, earlier in zip(skip.steps, since.ends, strict=True):
             delay, passed = skip.delays[step], frontier + step.latency
-            if step.engine is Engine.dma and delay and earlier < passed:
+            if step.engine is _DMA and delay and earlier < passed:
                 yield (passed - self._ends[step.number]) * skip.periods // delay
 
     def _skip(self, skip: Skip) -> None:
         steps = [step for step in skip.steps if skip.counts[step]]
+        if steps:
+            skipped = sum(skip.counts.values())
+            self.idleness.repeat(skip.trend.waits, skip.trend.instructions or 1, skipped)
         for step in steps:
             self.counts[step.number] += skip.counts[step]
-            if step.engine is not Engine.dma:
+            if step.engine is not _DMA:
                 self._free[step.engine] += skip.counts[step] * step.busy
 
         delays = dict(skip.delays)
         for step in sorted(steps, key=lambda step: self._ends[step.number]):
             start = self._ends[step.number] - step.latency
             done = start + delays[step]
-            if step.engine is Engine.dma:
+            for port, work in step.claims:
+                if port is not Port.PSUM_BANK:
+                    # In one piece: were it spread, the next claims would be served in slivers.
+                    lead, total = work - step.busy, skip.counts[step] * work
+                    done = max(done, self._ports[port, 0].claim(max(0, start + lead), total) - lead)
+            if step.engine is _DMA:
                 done = self._channel.spread(start, done, skip.counts[step] * step.busy)
-                delays[step] = done - start
             else:
                 self._free[step.engine] = max(self._free[step.engine], done)
+            delays[step] = done - start
             self._ends[step.number] = done + step.latency
             if step.number in self._deciding:
                 self._decided = max(self._decided, self._ends[step.number])
 
         for touch, stride in skip.touches:
-            later = touch.continued(skip.periods, stride, delays[touch.step])
+            later = touch.continued(skip.periods, stride, delays[touch.event.step])
             self._hazards[touch.place.store].add(later.sweep)
             self._touches.append(later)
+
+
+def run_together(cores: Sequence[Core], programs: Sequence[Sequence[Node]]) -> None:
+    """The nth meetings of the cores begin together, when the last has come to its own."""
+    if len(cores) == 1:
+        cores[0].run(programs[0])
+        return
+    runs = [core.run_to_meetings(nodes) for core, nodes in zip(cores, programs, strict=True)]
+    waiting = {run: arrival for run in runs if (arrival := next(run, None)) is not None}
+    while waiting:
+        begin = max(waiting.values())
+        for run in list(waiting):
+            try:
+                waiting[run] = run.send(begin)
+            except StopIteration:
+                del waiting[run]

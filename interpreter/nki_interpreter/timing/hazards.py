@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nki_interpreter.timing.spans import Span, SpanIndex
+from nki_interpreter.timing.waits import Event
 
 
 class Repeat(NamedTuple):
@@ -26,6 +27,8 @@ class Sweep(NamedTuple):
     time: int
     repeats: tuple[Repeat, ...]
     """One for each skipped loop in which the operand moves, innermost first."""
+    event: Event
+    """The played one that stands for them."""
 
     def whole(self) -> Span:
         span = self.span
@@ -69,26 +72,29 @@ class Record:
     """When the last write of any of its bytes ended."""
     swept: int = 0
     """When the last access of any of its bytes in a sweep ended."""
+    author: Event | None = None
+    user: Event | None = None
+    writer: Event | None = None
+    sweeper: Event | None = None
+    """The events that ended at those four times."""
 
-    def ready(self, writes: bool) -> int:
-        if writes:
-            return max(self.swept, *(other.used for other in self.neighbours))
-        return self.readable
-
-    def touch(self, writes: bool, time: int) -> None:
-        self.used = max(self.used, time)
-        if writes:
-            self.written = max(self.written, time)
+    def touch(self, writes: bool, time: int, event: Event) -> None:
+        if time > self.used:
+            self.used, self.user = time, event
+        if writes and time > self.written:
+            self.written, self.author = time, event
             for other in self.neighbours:
-                other.readable = max(other.readable, time)
+                if time > other.readable:
+                    other.readable, other.writer = time, event
 
     def feel(self, sweep: Sweep) -> None:
         latest = sweep.time + sum((repeat.times - 1) * repeat.delay for repeat in sweep.repeats)
         if latest > (self.readable if sweep.writes else self.swept):
             time = sweep.last_touch(self.span)
-            self.swept = max(self.swept, time)
-            if sweep.writes:
-                self.readable = max(self.readable, time)
+            if time > self.swept:
+                self.swept, self.sweeper = time, sweep.event
+            if sweep.writes and time > self.readable:
+                self.readable, self.writer = time, sweep.event
 
 
 class Hazards:
@@ -106,7 +112,8 @@ class Hazards:
             for other in self._records.overlapping(span):
                 record.neighbours.append(other)
                 other.neighbours.append(record)
-                record.readable = max(record.readable, other.written)
+                if other.written > record.readable:
+                    record.readable, record.writer = other.written, other.author
             record.neighbours.append(record)
             self._records.add(span, record)
             for sweep in self._sweeps.overlapping(span):
@@ -115,7 +122,7 @@ class Hazards:
 
     def add(self, sweep: Sweep) -> None:
         if not sweep.repeats:
-            self.record(sweep.span).touch(sweep.writes, sweep.time)
+            self.record(sweep.span).touch(sweep.writes, sweep.time, sweep.event)
             return
         whole = sweep.whole()
         self._sweeps.add(whole, sweep)

@@ -22,7 +22,8 @@ class TileLife:
 
 
 class Lives:
-    def __init__(self) -> None:
+    def __init__(self, core: int) -> None:
+        self._core = core
         self.all: list[TileLife] = []
         self._current: dict[Allocation, dict[int, TileLife]] = defaultdict(dict)
 
@@ -35,7 +36,7 @@ class Lives:
             members, index = self._current[op], member.evaluate(counters)
             if (life := members.get(index)) is None:
                 partition, byte = divmod(starts[index % len(starts)].evaluate(counters), pitch)
-                members[index] = life = TileLife(op, 0, partition, byte, first, last)
+                members[index] = life = TileLife(op, self._core, partition, byte, first, last)
                 self.all.append(life)
             else:
                 life.start, life.end = min(life.start, first), max(life.end, last)

@@ -6,8 +6,10 @@ ticks, so that iterations which repeat do so exactly.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
@@ -19,11 +21,33 @@ from nki_dialect.enums import Engine
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.syntax import Pattern
+from nki_dialect.targets import Target
 
 TICKS_PER_SECOND = 10**12
 ENGINES: tuple[Engine, ...] = tuple(engine for engine in Engine if engine is not Engine.unknown)
 
 Counters: TypeAlias = Mapping[SSAValue, int]
+
+
+def ticks(seconds: float) -> int:
+    return math.ceil(round(seconds * TICKS_PER_SECOND, 3))
+
+
+class Port(Enum):
+    """What steps of different engines, or transfers, have to take turns at."""
+
+    SYNC_GENERATOR = auto()
+    SCALAR_GENERATOR = auto()
+    GPSIMD = auto()
+    SBUF = auto()
+    PSUM = auto()
+    PSUM_BANK = auto()
+    """There is one for each bank."""
+
+
+class Claim(NamedTuple):
+    port: Port
+    ticks: int
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -36,9 +60,14 @@ class Place:
     offset: Expr = ZERO
     slots: Sequence[int] = (0,)
     slot: Expr = ZERO
+    reads: bool = True
+    tensor: SSAValue | None = None
+    """The argument, tile or family that it is part of."""
 
     def start(self, counters: Counters) -> int:
-        return self.slots[self.slot.evaluate(counters)] + self.offset.evaluate(counters)
+        slot, offset = self.slot, self.offset
+        base = self.slots[slot.evaluate(counters) if slot.terms else slot.constant]
+        return base + (offset.evaluate(counters) if offset.terms else offset.constant)
 
 
 class Resident(NamedTuple):
@@ -66,6 +95,14 @@ class Step:
     """The steps that load the scalars which it uses."""
     may_overtake: bool
     """Whether a transfer may use bandwidth that earlier ones left while they waited."""
+    claims: list[Claim]
+    core: int
+    meets: bool
+    """Whether it waits for the other core."""
+    hbm_bytes: tuple[int, int]
+    """Those read, and those written."""
+    peak: int
+    """The ticks of its products at the array's peak rate."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +136,14 @@ Node: TypeAlias = Step | Allocation | Decision | Branch | Loop
 
 
 class Plan(NamedTuple):
-    body: Sequence[Node]
+    target: Target
+    programs: Sequence[Sequence[Node]]
+    """What each core runs."""
     steps: Sequence[Step]
     pitches: Mapping[Store, int]
     """For each store, the length of the rows in which most of its places are rectangles."""
     assumptions: tuple[Note, ...]
+
+    @property
+    def body(self) -> Sequence[Node]:
+        return [node for program in self.programs for node in program]

@@ -6,6 +6,7 @@ import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from xdsl.ir import Block, SSAValue
 
@@ -88,10 +89,11 @@ class Places:
 
     def _of_operand(self, op: Instruction, access: Access) -> Iterator[Place]:
         writes = Use.WRITE in access.use
+        place = partial(Place, reads=Use.READ in access.use, tensor=access.root)
         for known in self._cases(op, access):
             if known.root not in self._starts:
                 footprint = known.footprint()
-                yield Place(known.root, writes, footprint.dimensions, footprint.start)
+                yield place(known.root, writes, footprint.dimensions, footprint.start)
                 continue
             view, starts = known.view, self._starts[known.root]
             pitch = self._target.capacity(view.space)
@@ -99,10 +101,10 @@ class Places:
             dimensions = (*row.dimensions, (pitch, view.rows))
             offset, slot = row.start + known.partition * pitch, known.member % len(starts)
             if slot.value is not None:
-                yield Place(view.space, writes, dimensions, offset + starts[slot.value])
+                yield place(view.space, writes, dimensions, offset + starts[slot.value])
             else:
                 slots = [start.constant for start in starts]
-                yield Place(view.space, writes, dimensions, offset, slots, slot)
+                yield place(view.space, writes, dimensions, offset, slots, slot)
 
     def _cases(self, op: Instruction, access: Access) -> Sequence[Access]:
         """The operand in counters. An index that is not known may be anything in its tensor."""

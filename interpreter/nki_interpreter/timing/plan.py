@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -15,12 +14,13 @@ from nki_dialect.analysis.effects import new_variable
 from nki_dialect.diagnostics import RuleError
 from nki_dialect.ops import AccessPatternOp, ContinueOp, ForOp, IfOp, MemberOp, WhileOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
+from nki_dialect.ops.cores import CoreBarrierOp, SendRecvOp
 from nki_dialect.ops.directives import NoReorderDirective
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
-from nki_interpreter.timing import periods
-from nki_interpreter.timing.nodes import TICKS_PER_SECOND, Branch, Decision, Loop, Node, Plan, Step
+from nki_interpreter.timing import periods, resources
+from nki_interpreter.timing.nodes import Branch, Decision, Loop, Node, Plan, Step, ticks
 from nki_interpreter.timing.places import Places
 from nki_interpreter.timing.run_time import RunTime, RunTimeFacts
 
@@ -30,14 +30,13 @@ def make_plan(function: FuncOp, facts: RunTimeFacts) -> Plan:
     try:
         facts.check()
         planner = _Planner(function, run_time)
-        body = planner.region(function.body, may_overtake=True)
+        programs = planner.programs(function)
         run_time.check_all_used()
     except RuleError as error:
         raise error.at_op(function) from None
-    programs = sum(is_scope(op, ScopeKind.KERNEL) for op in function.body.ops)
-    if programs > 1:
-        run_time.assume(function, f"the {programs} programs of the grid take turns on one core")
-    return Plan(body, planner.steps, planner.places.pitches(), tuple(run_time.assumptions))
+    resources.drop_uncontended(planner.steps)
+    pitches, assumptions = planner.places.pitches(), tuple(run_time.assumptions)
+    return Plan(planner.target, programs, planner.steps, pitches, assumptions)
 
 
 @dataclass
@@ -57,6 +56,23 @@ class _Planner:
         self.places = Places(self.target, run_time, self.accesses)
         self.steps: list[Step] = []
         self.contents = _Contents()
+        self.core = 0
+
+    def programs(self, function: FuncOp) -> list[list[Node]]:
+        """A grid of as many programs as the target has cores runs in parallel."""
+        top = list(function.body.ops)
+        scopes = [op for op in top if is_scope(op, ScopeKind.KERNEL)]
+        outside = (inner for op in top if op not in scopes for inner in op.walk())
+        if len(scopes) != self.target.cores or any(op in self.accesses for op in outside):
+            if len(scopes) > 1:
+                claim = f"the {len(scopes)} programs of the grid take turns on one core"
+                self.run_time.assume(function, claim)
+            return [self.region(function.body, may_overtake=True)]
+        programs: list[list[Node]] = [[] for _ in scopes]
+        for op in top:
+            self.core = scopes.index(op) if op in scopes else self.core
+            programs[self.core] += self.nodes(op, may_overtake=True)
+        return programs
 
     def region(self, region: Region, may_overtake: bool) -> list[Node]:
         ops = (op for block in region.blocks for op in block.ops)
@@ -89,23 +105,35 @@ class _Planner:
         return [Decision(sources)] if sources else []
 
     def step(self, op: Instruction, may_overtake: bool) -> Step:
-        cost, places = op.cost(self.target), self.places.of(op, self.accesses[op])
+        target, operands = self.target, self.accesses[op]
+        cost, engine, places = op.cost(target), op.runs_on(target), self.places.of(op, operands)
+        busy = ticks(cost.busy)
         step = Step(
             op=op,
             number=len(self.steps),
-            engine=op.runs_on(self.target),
-            busy=math.ceil(cost.busy * TICKS_PER_SECOND),
-            latency=round(cost.latency * TICKS_PER_SECOND),
+            engine=engine,
+            busy=busy,
+            latency=ticks(cost.latency),
             places=places,
-            tiles=self.places.residents(op, self.accesses[op]),
+            tiles=self.places.residents(op, operands),
             sources=self.run_time.sources(op),
             may_overtake=may_overtake,
+            claims=resources.claims(op, engine, busy, operands, target),
+            core=self.core,
+            meets=self.meets(op),
+            hbm_bytes=resources.hbm_traffic(op, operands),
+            peak=resources.peak_ticks(op, engine, busy, target),
         )
         self.steps.append(step)
         self.contents.indices.update(i for p in places for i in (p.offset, p.slot) if i.terms)
         if op.results:
             self.run_time.load(op, step.number)
         return step
+
+    def meets(self, op: Instruction) -> bool:
+        if isinstance(op, CoreBarrierOp):
+            return len(op.cores) > 1
+        return isinstance(op, SendRecvOp) and {op.send_to_rank, op.recv_from_rank} != {self.core}
 
     def control(self, op: RegionOp, may_overtake: bool) -> list[Node]:
         run_time = self.run_time

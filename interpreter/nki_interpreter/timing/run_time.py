@@ -20,11 +20,11 @@ _SUBJECTS = {"scalars": "scalar load", "trips": "run-time loop", "taken": "run-t
 
 @dataclass(frozen=True)
 class RunTimeFacts:
-    """What the caller says. Each is one value for all, or values by source line."""
+    """What the caller says. Each is one value for all, or values by source line or by op."""
 
-    scalars: int | Mapping[int, int] | None = None
-    trips: int | Mapping[int, int] | None = None
-    taken: bool | Mapping[int, bool] | None = None
+    scalars: int | Mapping[int, int] | Mapping[Operation, int] | None = None
+    trips: int | Mapping[int, int] | Mapping[Operation, int] | None = None
+    taken: bool | Mapping[int, bool] | Mapping[Operation, bool] | None = None
 
     def check(self) -> None:
         for name in (field.name for field in fields(self)):
@@ -145,16 +145,17 @@ class RunTime:
         for name, subject in _SUBJECTS.items():
             given, lines = getattr(self._facts, name), self._lines[name]
             for line in given if isinstance(given, Mapping) else ():
-                if line not in lines:
+                # A run reports on all its loops and branches, also those that need no fact.
+                if not isinstance(line, Operation) and line not in lines:
                     message = f"`{name}` names line {line!r}, where no {subject} needs it"
                     choices = f": expected one of {sorted(lines)}" if lines else ""
                     raise RuleError(message + choices, Code.BAD_ARGUMENT)
 
     def _given(self, name: str, op: Operation) -> int | None:
-        """The fact for the op's own line, or else for that of the nearest call that led to it."""
+        """The fact for the op or its line, or else for that of the nearest call that led to it."""
         given = getattr(self._facts, name)
         if isinstance(given, Mapping):
             lines = [frame.line for frame in call_stack(op)]
             self._lines[name].update(lines)
-            given = next((given[line] for line in lines if line in given), None)
+            given = next((given[key] for key in (op, *lines) if key in given), None)
         return None if given is None else int(given)

@@ -14,12 +14,13 @@ from nki_interpreter.timing.nodes import Loop, Place, Step
 from nki_interpreter.timing.periods import advance
 from nki_interpreter.timing.spans import Span, SpanIndex
 from nki_interpreter.timing.steady import Trend
+from nki_interpreter.timing.waits import Event
 
 
 class Touch(NamedTuple):
     """An access that has happened, or the like accesses of skipped iterations."""
 
-    step: Step
+    event: Event
     place: Place
     span: Span
     time: int
@@ -27,7 +28,7 @@ class Touch(NamedTuple):
 
     @property
     def sweep(self) -> Sweep:
-        return Sweep(self.span, self.place.writes, self.time, self.repeats)
+        return Sweep(self.span, self.place.writes, self.time, self.repeats, self.event)
 
     def continued(self, periods: int, stride: int, delay: int) -> Touch:
         """Its like in the next periods, of which the last is `delay` later."""
@@ -35,7 +36,8 @@ class Touch(NamedTuple):
             return self._replace(time=self.time + delay)
         repeat = Repeat(periods, stride, delay // periods)
         span = Span(self.span.start + stride, self.span.dimensions)
-        return Touch(self.step, self.place, span, self.time + repeat.delay, (*self.repeats, repeat))
+        repeats = (*self.repeats, repeat)
+        return Touch(self.event, self.place, span, self.time + repeat.delay, repeats)
 
 
 def with_strides(touches: Iterable[Touch], loop: Loop) -> list[tuple[Touch, int]]:
@@ -70,7 +72,7 @@ class Skip:
                 fixed[touch.place.store].add(touch.sweep.whole(), touch.sweep)
         for touch, stride in moving:
             store, here = touch.place.store, touch.sweep.whole()
-            ahead = touch.continued(self.periods, stride, self.delays[touch.step])
+            ahead = touch.continued(self.periods, stride, self.delays[touch.event.step])
             yield from hazards[store].obstacles(ahead.sweep)
             for other in fixed[store].overlapping(here.repeated(stride, 0, self.periods + 1)):
                 if touch.place.writes or other.writes:

@@ -35,6 +35,8 @@ class Sample(NamedTuple):
     counts: list[int]
     ends: list[int]
     effort: int
+    waits: int
+    """How many had been counted."""
 
 
 class Trend(NamedTuple):
@@ -43,6 +45,8 @@ class Trend(NamedTuple):
     delays: list[int]
     instructions: int
     """While so many instructions ran, the end of each step moved by its delay."""
+    waits: int
+    """The first of those that were counted meanwhile."""
 
     def reach(self, done: int, trips: int) -> int:
         """For how many more iterations it may be followed."""
@@ -87,7 +91,7 @@ def _differences(samples: Sequence[Sample]) -> list[list[int]] | None:
 
 def _trend(differences: list[list[int]], earlier: Sample, later: Sample) -> Trend:
     instructions = sum(later.counts) - sum(earlier.counts)
-    return Trend(differences, _minus(later.ends, earlier.ends), instructions)
+    return Trend(differences, _minus(later.ends, earlier.ends), instructions, earlier.waits)
 
 
 def _alike(first: Trend, second: Trend) -> bool:

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from xdsl.dialects.func import FuncOp
 
 from nki_dialect.ops.instruction import Instruction
-from nki_interpreter.timing.core import Core
+from nki_interpreter.timing.core import Core, run_together
 from nki_interpreter.timing.estimate import Estimate, summarise
 from nki_interpreter.timing.lives import Lives, TileLife
 from nki_interpreter.timing.nodes import ENGINES, TICKS_PER_SECOND
 from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.run_time import RunTimeFacts
+from nki_interpreter.timing.waits import Log
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,20 +43,21 @@ class Timeline:
 
 def timeline(function: FuncOp, facts: RunTimeFacts) -> Timeline:
     """Time a verified function, and play every iteration."""
-    plan, lives = make_plan(function, facts), Lives()
-    core = Core(plan, extrapolate=False, lives=lives)
-    core.run(plan.body)
-    log = core.log
-    op = np.array(log.steps, np.int32)
+    plan, log = make_plan(function, facts), Log()
+    lives = [Lives(number) for number in range(len(plan.programs))]
+    cores = [Core(plan, extrapolate=False, log=log, lives=each) for each in lives]
+    run_together(cores, plan.programs)
+    op, ends = np.array(log.steps, np.int32), np.array(log.ends, np.float64)
+    busy = np.array([step.busy for step in plan.steps], np.float64)
     return Timeline(
         ops=[step.op for step in plan.steps],
         engines=tuple(engine.name for engine in ENGINES),
         op=op,
-        core=np.zeros(len(op), np.int8),
+        core=np.array([step.core for step in plan.steps], np.int8)[op],
         engine=np.array([ENGINES.index(step.engine) for step in plan.steps], np.int8)[op],
-        start=np.array(log.starts, np.float64) / TICKS_PER_SECOND,
-        end=np.array(log.ends, np.float64) / TICKS_PER_SECOND,
+        start=(ends - busy[op]) / TICKS_PER_SECOND,
+        end=ends / TICKS_PER_SECOND,
         waited_for=np.array(log.causes, np.int32),
-        tiles=lives.all,
-        estimate=summarise(plan, core),
+        tiles=[life for each in lives for life in each.all],
+        estimate=summarise(plan, cores),
     )

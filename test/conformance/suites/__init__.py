@@ -1,10 +1,11 @@
 """The suites.
 
 Each has a `SOURCE`, a `LANDMARK` that a checkout of it must hold, `kernels(checkout)`, which gives
-a path for each name, and `run(checkout, path, options)`, which gives the outcomes.
+a path for each name, and `run(checkout, path, options)`, which gives the outcomes. It may
+have a `summary` of its own.
 """
 
-from suites import nki_library, nki_samples, nkibench, sdk, sdk_examples
+from suites import nki_library, nki_samples, nkibench, sdk, sdk_examples, timing
 
 SUITES = {
     "nki-library": nki_library,
@@ -12,4 +13,5 @@ SUITES = {
     "nkibench": nkibench,
     "sdk": sdk,
     "sdk-examples": sdk_examples,
+    "timing": timing,
 }

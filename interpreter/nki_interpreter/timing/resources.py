@@ -1,0 +1,98 @@
+"""What an instruction takes beside its engine: ports, descriptor generators and HBM traffic."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from nki_dialect.analysis.access import Access
+from nki_dialect.enums import HBM, DescriptorMode, Engine, Space
+from nki_dialect.ops import MatmulOp, TransposeOp, costs
+from nki_dialect.ops.dma import DmaCopyOp, DmaGatherOp, DmaScatterOp, DmaTransposeOp
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.targets import Target
+from nki_interpreter.timing.nodes import Claim, Port, Step, ticks
+
+
+def _descriptor_mode(op: Instruction, target: Target) -> DescriptorMode:
+    """The one that the kernel asks for, or else the cheapest that can serve."""
+    if isinstance(op, DmaGatherOp | DmaScatterOp):
+        return DescriptorMode.swdge
+    if isinstance(op, DmaCopyOp | DmaTransposeOp) and op.dge_mode is not DescriptorMode.unknown:
+        return op.dge_mode
+    if target.has_hardware_descriptors:
+        return DescriptorMode.hwdge
+    is_dynamic = any(costs.has_run_time_offset(use.value) for use in op.tensors())
+    return DescriptorMode.swdge if is_dynamic else DescriptorMode.none
+
+
+def _generation(op: Instruction, target: Target) -> Iterator[Claim]:
+    mode, speeds = _descriptor_mode(op, target), target.speeds
+    if mode is DescriptorMode.swdge:
+        yield Claim(Port.GPSIMD, ticks(speeds.software_descriptor_seconds))
+    elif mode is DescriptorMode.hwdge:
+        by_scalar = isinstance(op, DmaCopyOp) and op.engine is Engine.scalar
+        port = Port.SCALAR_GENERATOR if by_scalar else Port.SYNC_GENERATOR
+        yield Claim(port, ticks(speeds.hardware_descriptor_seconds))
+
+
+def claims(
+    op: Instruction, engine: Engine, busy: int, operands: Sequence[Access], target: Target
+) -> list[Claim]:
+    """For a transfer, its descriptors. For any other, the ports that it holds while it runs."""
+    if engine is Engine.dma:
+        return list(_generation(op, target))
+    spaces, ports = {operand.view.space for operand in operands}, []
+    shares_ports = target.speeds.engines_share_ports
+    if engine is Engine.gpsimd:
+        ports += [Port.GPSIMD, Port.SBUF] if Space.SBUF in spaces else [Port.GPSIMD]
+    if engine is Engine.vector and Space.SBUF in spaces:
+        # Where the two have a port each, a fast mode borrows that of GpSimd.
+        is_fast = all(operand.view.dtype in costs.HALF_FLOATS for operand in operands)
+        ports += [Port.SBUF] if shares_ports or (is_fast and Space.PSUM not in spaces) else []
+    if engine in (Engine.vector, Engine.scalar) and Space.PSUM in spaces:
+        ports.append(Port.PSUM if shares_ports else Port.PSUM_BANK)
+    return [Claim(port, busy) for port in ports]
+
+
+def drop_uncontended(steps: Sequence[Step]) -> None:
+    """A port that only one compute engine uses never holds it up."""
+    users: dict[Port, set[Engine]] = defaultdict(set)
+    for step in steps:
+        for claim in step.claims:
+            users[claim.port].add(step.engine)
+    for step in steps:
+        if step.claims and step.engine is not Engine.dma:
+            step.claims[:] = [claim for claim in step.claims if len(users[claim.port]) > 1]
+
+
+def hbm_traffic(op: Instruction, operands: Sequence[Access]) -> tuple[int, int]:
+    """The bytes that one execution reads from HBM, and those that it writes."""
+    read = written = 0
+    for operand in operands:
+        view = operand.view
+        if view.space not in HBM:
+            continue
+        # A table gives or takes only as many elements as the tile has.
+        tile = op.dst if isinstance(op, DmaGatherOp) else None
+        tile = op.src if isinstance(op, DmaScatterOp) else tile
+        is_table = tile is not None and operand.field != "rows"
+        nbytes = tile.type.size * view.dtype.itemsize if tile and is_table else view.nbytes
+        adds = isinstance(op, DmaGatherOp | DmaScatterOp) and op.adds
+        written += nbytes if Use.WRITE in operand.use else 0
+        read += nbytes if adds or Use.WRITE not in operand.use else 0
+    return read, written
+
+
+def peak_ticks(op: Instruction, engine: Engine, busy: int, target: Target) -> int:
+    """What the products of an instruction would take with the whole array at its peak rate."""
+    if engine is not Engine.tensor or isinstance(op, TransposeOp):
+        return 0
+    if not isinstance(op, MatmulOp):
+        return busy
+    if op.is_transpose:
+        return 0
+    passes = costs.array_passes(target, op.moving, is_transpose=False)
+    cycles = passes * op.dst.type.size * op.moving.type.rows / target.partitions**2
+    return ticks(cycles / target.speeds.tensor_hertz)

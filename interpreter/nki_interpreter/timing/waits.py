@@ -1,0 +1,66 @@
+"""Why an engine stood idle, and the log of what was played."""
+
+from __future__ import annotations
+
+from array import array
+from collections import Counter
+from enum import Enum, auto
+from typing import NamedTuple
+
+from nki_interpreter.timing.nodes import Place, Port, Step
+
+
+class Reason(Enum):
+    RESULT = auto()
+    """For what another step writes."""
+    BUFFER = auto()
+    """For another step to finish with the bytes that this one overwrites."""
+    SCALAR = auto()
+    PORT = auto()
+    CORE = auto()
+
+
+class Wait(NamedTuple):
+    """One kind of delay. All its executions are added up."""
+
+    step: Step
+    reason: Reason
+    other: Step | None = None
+    subject: Place | Port | None = None
+    origin: Wait | None = None
+    """The wait for a buffer that in turn held up `other`, if there was one."""
+
+
+class Event(NamedTuple):
+    """An execution of a step."""
+
+    number: int
+    step: Step
+    origin: Wait | None
+
+
+class Log:
+    """A column for each property of the events, in the order in which they were played."""
+
+    def __init__(self) -> None:
+        self.steps, self.causes = array("i"), array("i")
+        self.ends = array("d")
+
+
+class Idleness:
+    """The ticks that each kind of wait has cost."""
+
+    def __init__(self) -> None:
+        self.entries: list[tuple[Wait, int]] = []
+
+    def totals(self, since: int = 0) -> Counter[Wait]:
+        totals = Counter[Wait]()
+        for wait, ticks in self.entries[since:]:
+            totals[wait] += ticks
+        return totals
+
+    def repeat(self, since: int, played: int, skipped: int) -> None:
+        """Let `skipped` instructions wait as the `played` ones from an entry on did."""
+        self.entries += [
+            (wait, ticks * skipped // played) for wait, ticks in self.totals(since).items()
+        ]

@@ -1,0 +1,118 @@
+"""Published timings, and the kernels that they were taken of, found in a folder of checkouts."""
+
+import ast
+import csv
+import re
+import subprocess
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+_DEPTH = 3
+"""How far below the folder a checkout may be, as in `owner/name/revision`."""
+_CLASSIC_IMPORT = "import neuronxcc.nki"
+_LISTING = re.compile(r"^( *)\.\. code-block:: python\n((?:\1 +.*\n| *\n)+)", re.MULTILINE)
+
+
+class Row(NamedTuple):
+    """A line of timing_rows.csv."""
+
+    name: str
+    problem: str
+    """Rows that have the same are variants of one kernel, on the same inputs."""
+    informed: str
+    """Whether the row was looked at while the model and the passes were made."""
+    target: str
+    microseconds: str
+    statistic: str
+    hbm_bytes: str
+    spilled_bytes: str
+    repository: str
+    revision: str
+    path: str
+    function: str
+    """In a page of documentation, `#n` picks the nth listing that defines it."""
+    dtype: str
+    arguments: str
+    """Shapes, and numbers with an exponent."""
+    stated_in: str
+
+
+class MissingSourceError(Exception):
+    pass
+
+
+def rows():
+    with Path(__file__).with_name("timing_rows.csv").open(encoding="utf-8", newline="") as file:
+        return {row["name"]: Row(**row) for row in csv.DictReader(file)}
+
+
+def _folders(folder, depth=_DEPTH):
+    yield folder
+    if depth and not (folder / ".git").exists():
+        for child in sorted(folder.glob("[!.]*/")):
+            yield from _folders(child, depth - 1)
+
+
+def _from_history(clone, row):
+    command = ["git", "-C", str(clone), "show", f"{row.revision}:{row.path}"]
+    try:
+        shown = subprocess.run(command, capture_output=True, encoding="utf-8", check=False)
+    except FileNotFoundError:
+        return None
+    return None if shown.returncode else shown.stdout
+
+
+def _versions(folder, row):
+    """The file at the row's revision in each clone, and then as each work tree has it."""
+    folders = list(_folders(folder))
+    for clone in folders:
+        is_clone = (clone / ".git").exists() or (clone / "HEAD").is_file()
+        if is_clone and (text := _from_history(clone, row)):
+            yield clone / row.path, text
+    for path in (checkout / row.path for checkout in folders):
+        if path.is_file():
+            yield path, path.read_text(encoding="utf-8")
+
+
+def _listing(page, function):
+    name, _, number = function.partition("#")
+    listings = [code for _, code in _LISTING.findall(page) if f"def {name}(" in code]
+    return textwrap.dedent(listings[int(number) - 1]) if int(number) <= len(listings) else None
+
+
+def _code(row, text):
+    """The row's Python, or None if this version of the file has another kernel."""
+    if row.path.endswith(".rst"):
+        # Earlier releases have the same pages, with kernels in the classic API.
+        return None if _CLASSIC_IMPORT in text else _listing(text, row.function)
+    if row.revision == "v2.26.1" and _CLASSIC_IMPORT not in text:
+        return None
+    if row.name == "autotune_single_bank":
+        # No listing of it is stored. It is described as `kernel_15` with one accumulator.
+        text = text.replace("i_d1_0 % 2", "0").replace("(128, 2, 2048)", "(128, 1, 2048)")
+    return text if f"def {row.function}(" in text else None
+
+
+def find_source(folder, row):
+    """The path and the code of the row's kernel."""
+    for path, text in _versions(folder, row):
+        if code := _code(row, text):
+            return path, code
+    raise MissingSourceError(f"no checkout of {row.repository} at {row.revision} has the kernel")
+
+
+def load_function(path, code, name):
+    """Define a file's functions, without its script and its imports of other packages."""
+
+    def is_wanted(node):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            module = node.module if isinstance(node, ast.ImportFrom) else node.names[0].name
+            return module.partition(".")[0] in ("nki", "neuronxcc", "numpy", "math", "typing")
+        return isinstance(node, ast.FunctionDef)
+
+    module = ast.parse(code)
+    module.body = list(filter(is_wanted, module.body))
+    names = {"__name__": path.stem}
+    exec(compile(module, str(path), "exec"), names)
+    return names[name.partition("#")[0]]
