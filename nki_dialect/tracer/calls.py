@@ -45,7 +45,7 @@ from nki_dialect.tracer.handles import NkiInstruction
 from nki_dialect.tracer.index_tiles import OverhangingView, whole_box
 from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.layout import Layout, layout_of
-from nki_dialect.tracer.recorder import Recorder, active
+from nki_dialect.tracer.recorder import ACTIVE, Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
 from nki_dialect.tracer.reporting import surviving
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
@@ -103,12 +103,13 @@ class InstructionTemplate(Template):
 
 def allocate(shape: Any, dtype: object, buffer: object, name: str, address: Any) -> NkiTensor:
     """Record a call of the API function that calls this one."""
-    recorder = active()
+    recorder = ACTIVE.get() or active()
     site = recorder.sites.at(sys._getframe(2))
     scope = recorder.nesting.arrive(site)
+    if type(dtype) is DType:
+        dtype = dtype.name  # which is quicker to hash
     try:
-        key = (*map(operator.index, shape), dtype, buffer)
-        template = recorder.templates[key]
+        template = recorder.templates[*map(operator.index, shape), dtype, buffer]
     except (KeyError, TypeError):
         template = _allocation_template(recorder, shape, dtype, buffer)
     assert isinstance(template, AllocationTemplate)
@@ -190,7 +191,7 @@ def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, 
 
 def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> NkiInstruction:
     """Record a call of the API function that calls this one."""
-    recorder = active()
+    recorder = ACTIVE.get() or active()
     site = recorder.sites.at(sys._getframe(2))
     recorder.nesting.arrive(site)
     record_at(recorder, site, op_class, name, fields)
@@ -207,7 +208,7 @@ def record_at(
     """Record an instruction at the site where the recorder has arrived."""
     key: list[Hashable] = [op_class]
     operands: list[Value] = []
-    numbers: list[int] = []
+    numbers: tuple[int, ...] = ()
     for value in fields.values():
         kind = type(value)
         if kind is NkiTensor:
@@ -217,7 +218,7 @@ def record_at(
             key.append(value)
         elif kind is Folded:
             key.append((Folded, value.key))
-            numbers += value.numbers
+            numbers += tuple(value.numbers)
         elif kind is NkiScalar:
             key.append(value.dtype)
             operands.append(value)
@@ -226,7 +227,7 @@ def record_at(
         elif kind is IndirectView:
             return _record_indirectly(recorder, site, op_class, name, fields)
         else:
-            key.append(_by_value(value))
+            key.append(() if kind is tuple and not value else _by_value(value))
     signature = (*key, *fields)
     template = recorder.templates.get(signature) or recorder.templates.get((site, signature))
     if template is None:
@@ -275,8 +276,6 @@ def _record_indirectly(
 
 def _by_value(value: object) -> Hashable:
     """A key that tells apart what `==` does not, such as 1 from 1.0, and 0.0 from -0.0."""
-    if type(value) is tuple and not value:
-        return value
     if isinstance(value, float):
         return (value, math.copysign(1, value)) if value == value else repr(value)
     if isinstance(value, int):

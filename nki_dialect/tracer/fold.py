@@ -84,9 +84,10 @@ class Folder:
             storage = operand.storage
             key.append(storage.name)
             numbers += storage.member, operand.partition, operand.start
-            for index, stride, low, high in operand.shifts:
-                key.append((index.storage.name, stride))
-                numbers += index.storage.member, low, high
+            if operand.shifts:
+                for index, stride, low, high in operand.shifts:
+                    key.append((index.storage.name, stride))
+                    numbers += index.storage.member, low, high
         if record.numbers:
             key.append(str(len(record.numbers)))
             numbers += record.numbers

@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 
 class FunctionTrace:
-    """Declare the arguments, `run` the kernel, and `finish` with the tensors that it returned."""
+    """Declare the arguments, `run` the kernel, and `finish` with the tensors that it returned.
+
+    Nothing is left of the records after that.
+    """
 
     def __init__(self, recorder: Recorder, name: str, definition: Frame) -> None:
         self.recorder = recorder
@@ -85,6 +88,7 @@ class FunctionTrace:
         function.location = location
         if recorder.is_classic:
             mark(function, CLASSIC)
+        recorder.release()
         return function
 
 

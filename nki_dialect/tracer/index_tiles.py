@@ -313,32 +313,37 @@ class _Indexing(NamedTuple):
 def index_by_tiles(source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
     """`source[keys]`, where each key is a tile of indices or an integer."""
     starts: list[int] = []
-    forms: list[tuple[Sizes, Sizes]] = []
+    forms: list[Sizes] = []
     for key in keys:
-        if type(key) is IndexGrid:
+        if type(key) is IndexTile:
+            ramp = key.ramp
+        elif type(key) is IndexGrid:
             axes = [axis for k in keys for axis in (k.axes if type(k) is IndexGrid else (k,))]
             return index_by_tiles(source, axes)
-        ramp = key.ramp if type(key) is IndexTile else _ramp(key)
+        else:
+            ramp = _ramp(key)
         starts.append(ramp.start)
-        forms.append((ramp.shape, ramp.steps))
+        forms += ramp.shape, ramp.steps
     whole = source.layout
     if len(starts) != len(whole.shape) or type(source) is not NkiTensor:
         raise error_here(f"expected {source.ndim} indices for {source!r}, found {len(starts)}")
     layout, ramps, allowed = _indexing(whole, *forms)
-    partition = source.partition
-    start = source.start + sum(map(operator.mul, starts, whole.strides))
-    if whole.on_chip:
-        partition, start = partition + starts[0], start - starts[0] * whole.strides[0]
+    partition = source.partition + starts[0] if whole.on_chip else source.partition
+    start, is_in_bounds = source.start, True
+    for axis, first in enumerate(starts):
+        start += first * whole.free_strides[axis]
+        is_in_bounds = is_in_bounds and first in allowed[axis]
     view = new_view(source.storage, layout, partition, start, source.shifts)
-    if all(map(operator.contains, allowed, starts)) or is_dead():
+    if is_in_bounds or is_dead():
         return view
     moved = [Ramp(first, ramp.shape, ramp.steps) for first, ramp in zip(starts, ramps, strict=True)]
     return OverhangingView.of(view, moved, source.shape)
 
 
 @_remembered
-def _indexing(source: Layout, *forms: tuple[Sizes, Sizes]) -> _Indexing:
-    ramps = [Ramp(0, *form) for form in forms]
+def _indexing(source: Layout, *forms: Sizes) -> _Indexing:
+    """`forms` has the shape and then the steps of each index."""
+    ramps = [Ramp(0, *form) for form in zip(forms[::2], forms[1::2], strict=True)]
     shape, on_chip = common_shape(ramps), source.on_chip
     ramps = [ramp.broadcast(shape) for ramp in ramps]
     if on_chip:

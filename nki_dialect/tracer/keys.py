@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from nki_dialect.diagnostics import Code, KernelError, KernelTypeError
 from nki_dialect.lattice.classes import scalar, tensor
+from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.ranges import LoopIndex
 from nki_dialect.tracer.recorder import is_dead, out_of_bounds, slice_out_of_bounds
 from nki_dialect.tracer.sites import error_here
@@ -53,8 +55,7 @@ class EmptyRange(Exception):
         self.error = error
 
 
-PLAIN_KEYS = frozenset((int, slice, LoopIndex, DynamicSlice))
-"""The usual keys, each of which selects from one dimension."""
+_INTEGERS = frozenset((int, LoopIndex))
 
 
 def is_run_time(index: object) -> bool:
@@ -69,6 +70,54 @@ def one_key_per_dimension(keys: tuple[object, ...], shape: tuple[int, ...]) -> t
         raise error_here(message, Code.OUT_OF_BOUNDS)
     gap = gaps[0] if gaps else len(keys)
     return (*keys[:gap], *[slice(None)] * missing, *keys[gap + 1 :])
+
+
+def plain_part(layout: Layout, keys: tuple[Any, ...]) -> tuple[Layout, int, int] | None:
+    """The layout, first partition and offset of the usual subscript, or None for any other.
+
+    It has integers, `nl.ds` and slices without a step, all in bounds and counted from the start.
+    """
+    extents, strides = layout.shape, layout.free_strides
+    if len(keys) > len(extents):
+        return None
+    sizes: list[int] = []
+    axis = partition = offset = 0
+    for key in keys:
+        kind, extent = type(key), extents[axis]
+        if kind is slice and key.step is None:
+            first, end = key.start, key.stop
+            if first is None and end is None:
+                sizes.append(extent)
+                axis += 1
+                continue
+            first, size = 0 if first is None else first, extent if end is None else end
+        elif kind is DynamicSlice:
+            first, size = key.start, key.size
+        else:
+            first, size = key, 1
+        if type(first) not in _INTEGERS or type(size) not in _INTEGERS:
+            return None
+        first, size = operator.index(first), operator.index(size)
+        if kind is slice:
+            size -= first
+        if first < 0 or size < 1 or first + size > extent:
+            return None
+        sizes.append(0 if kind in _INTEGERS else size)
+        offset += first * strides[axis]
+        if not axis and layout.on_chip:
+            partition = first
+        axis += 1
+    return _part(layout, *sizes), partition, offset
+
+
+@lru_cache(maxsize=8192)
+def _part(layout: Layout, *given: int) -> Layout:
+    """A size of 0 stands for a lone index, which drops any dimension but the partitions."""
+    sizes = [*given, *layout.shape[len(given) :]]
+    sizes[0] = sizes[0] or int(layout.on_chip)
+    kept = [pair for pair in zip(sizes, layout.strides, strict=True) if pair[0]]
+    shape, strides = zip(*kept, *[(1, 1)] * (len(kept) <= layout.on_chip), strict=True)
+    return layout.with_dimensions(shape, strides)
 
 
 def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
@@ -88,7 +137,7 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
                 return first, size, 1
             else:
                 first = 0
-        elif kind not in PLAIN_KEYS and is_run_time(key):
+        elif kind not in _INTEGERS and is_run_time(key):
             return key, 0, 1
         else:
             first = _from_the_end(operator.index(key), extent)

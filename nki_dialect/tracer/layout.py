@@ -15,13 +15,15 @@ class Layout:
     Strides are in elements. On the chip, the first is the length of the tile's partitions.
     """
 
-    __slots__ = ("dtype", "on_chip", "shape", "space", "strides", "type")
+    __slots__ = ("dtype", "free_strides", "on_chip", "shape", "space", "strides", "type")
 
     def __init__(self, view: TensorType, strides: tuple[int, ...]) -> None:
         self.type = view
         self.shape, self.dtype, self.space = view.shape, view.dtype, view.space
         self.strides = strides
-        self.on_chip = view.space.on_chip
+        self.on_chip = view.on_chip
+        self.free_strides = (0, *strides[1:]) if self.on_chip else strides
+        """What a step along each dimension adds to the offset within a partition."""
 
     def with_dimensions(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
         return layout_of(shape, strides, self.dtype, self.space)

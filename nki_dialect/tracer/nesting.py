@@ -26,6 +26,8 @@ class _Level:
     """None if the loop is unrolled without a trace."""
     outside: Scope
     is_plain: bool
+    nest: tuple[LoopId, ...] | None = None
+    """The loops of a site for which this level is the innermost."""
 
 
 class Nesting:
@@ -68,16 +70,22 @@ class Nesting:
 
     def _move(self, site: Site, kind: LoopKind | None = None, restarts: bool = False) -> None:
         loops, levels = site.loops, self._levels
+        if levels and levels[-1].nest is loops and not restarts:
+            if site.order <= self.site.order:
+                self._next_iteration(levels[-1])
+            return
         if self._outer_loops:
             loops = tuple(loop for loop in loops if loop not in self._outer_loops)
         shared, most = 0, min(len(levels), len(loops) - restarts)
-        while shared < most and levels[shared].id == loops[shared]:
+        while shared < most and levels[shared].id is loops[shared]:
             shared += 1
         self.leave_loops(shared)
         if shared and site.order <= self.site.order:
             self._next_iteration(levels[-1])
         for loop in loops[shared:]:
             self._enter_loop(loop, kind if loop is loops[-1] else None)
+        if levels:
+            levels[-1].nest = site.loops
 
     def _enter_loop(self, loop_id: LoopId, declared: LoopKind | None) -> None:
         kind, loop = declared or self._plain, None

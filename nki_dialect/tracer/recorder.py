@@ -100,6 +100,11 @@ class Recorder:
             ROOT_FRAME.reset(tokens[1])
             self.sites.root = None
 
+    def release(self) -> None:
+        self.root.release()
+        for table in (self.escaped, self.accumulations, self.visits, self.first_values):
+            table.clear()
+
     def arrive(self, depth: int = 1) -> Site:
         """Move to the call that is `depth` frames above the caller."""
         site = self.sites.at(sys._getframe(depth + 1))
@@ -119,14 +124,19 @@ class Recorder:
 
     def new_storage(self, tile: TensorType, site: Site) -> Storage:
         scope = self.nesting.scope
-        return Storage(tile, site, self.next_serial(), scope, scope.new_name())
+        scope.next_name = name = scope.next_name + 1
+        return Storage(tile, site, self.next_serial(), scope, name)
 
     def add(self, record: Record) -> None:
         """Add a record, after `arrive`."""
-        self.use(record.operands)
+        for value in record.operands:
+            if value.storage.home.owner is not self or value.shifts:
+                self.use(record.operands)
+                break
         self.nesting.scope.items.append(record)
-        self.meter.done += 1
-        if self.meter.done > self.most_records:
+        meter = self.meter
+        meter.done += 1
+        if meter.done > self.most_records:
             raise limits.TRACED.exceeded("the trace is too long").at(record.site.stack)
 
     def region(self, head: Record, boundary: Boundary) -> AbstractContextManager[None]:

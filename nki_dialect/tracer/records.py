@@ -96,7 +96,7 @@ class Scope:
         self.part_of = part_of
         self.boundary = boundary
         self.items: list[Record | Loop | Region] = []
-        self.next_name: int = (parent.next_name // self.NAMES + 1) * self.NAMES if parent else 0
+        self.next_name: int = (parent.next_name | self.NAMES - 1) + 1 if parent else 0
 
     def innermost_loop(self) -> Loop | None:
         if isinstance(self.part_of, Loop):
@@ -106,6 +106,17 @@ class Scope:
     def new_name(self) -> int:
         self.next_name += 1
         return self.next_name
+
+    def release(self) -> None:
+        """Drop the records. Left in their cycles, they would cost the collector far more."""
+        for item in self.items:
+            if type(item) is Loop:
+                for iteration in item.iterations:
+                    iteration.release()
+                item.iterations, item.pieces = [], ()
+            elif type(item) is Region:
+                item.body.release()
+        self.items.clear()
 
 
 class LoopKind(NamedTuple):

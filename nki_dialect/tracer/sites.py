@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cached_property
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import LocationAttr
@@ -65,7 +65,7 @@ class Site:
     def __init__(self, calls: tuple[Call, ...], loops: tuple[LoopId, ...]) -> None:
         self.calls = calls
         self.loops = loops
-        """The loops round the site, outermost first. Equal tuples are the same object."""
+        """The loops round the site, outermost first. Equal ones are the same object."""
         self.order = tuple(call.position for call in calls)
         """Within one iteration, sites are reached in ascending order."""
 
@@ -95,29 +95,44 @@ class Site:
         return bool(users) and users[-1].code.is_assigned_at_once(users[-1].position)
 
 
+class _Path:
+    """A call stack, from its innermost frame out to some frame."""
+
+    __slots__ = ("callers", "code", "rival", "site")
+
+    def __init__(self, code: CodeType | None, rival: _Path | None) -> None:
+        self.code = code
+        self.rival = rival
+        """The next path whose last frame stands at the same offset of other code."""
+        self.callers: dict[int, _Path] = {}
+        """The paths that are one frame longer, by that frame's offset."""
+        self.site: Site | None = None
+
+
 class Sites:
     """The sites of one trace."""
 
     def __init__(self) -> None:
         self.root: FrameType | None = None
-        self._by_frames: dict[tuple[int, ...], Site] = {}
+        self._paths = _Path(None, None)
         self._by_calls: dict[tuple[Call, ...], Site] = {}
+        self._ids: dict[LoopId, LoopId] = {}
         self._nests: dict[tuple[LoopId, ...], tuple[LoopId, ...]] = {}
-        self._alive: list[object] = []
+        self._headers: dict[Site, Site | None] = {}
 
     def at(self, start: FrameType) -> Site:
-        path: list[int] = []
         frame: FrameType | None = start
-        root = self.root
+        path, root = self._paths, self.root
         while frame is not root and frame is not None:
-            path += id(frame.f_code), frame.f_lasti
-            frame = frame.f_back
-        key = tuple(path)
-        site = self._by_frames.get(key)
-        if site is None:
-            site = self._by_frames[key] = self.of(calls_from(start, root))
-            self._keep_code_alive(start)
-        return site
+            longer, code = path.callers.get(frame.f_lasti), frame.f_code
+            while longer is not None and longer.code is not code:
+                longer = longer.rival
+            if longer is None:
+                longer = path.callers[frame.f_lasti] = _Path(code, path.callers.get(frame.f_lasti))
+            path, frame = longer, frame.f_back
+        if path.site is None:
+            path.site = self.of(calls_from(start, root))
+        return path.site
 
     def of(self, calls: tuple[Call, ...]) -> Site:
         if calls not in self._by_calls:
@@ -126,6 +141,7 @@ class Sites:
                 for depth, call in enumerate(calls)
                 for loop in call.code.loops_round(call.position)
             )
+            loops = tuple(self._ids.setdefault(loop, loop) for loop in loops)
             self._by_calls[calls] = Site(calls, self._nests.setdefault(loops, loops))
         return self._by_calls[calls]
 
@@ -134,17 +150,13 @@ class Sites:
 
     def loop_header(self, frame: FrameType) -> Site | None:
         """The `for` statement that is asking an iterator for an item, through any generators."""
-        calls = self.at(frame).calls
-        depth = len(calls)
-        while depth and calls[depth - 1].code.is_loop_header(calls[depth - 1].position):
-            depth -= 1
-        return self.of(calls[: depth + 1]) if depth < len(calls) else None
-
-    def _keep_code_alive(self, frame: FrameType | None) -> None:
-        """So that no other code object gets an id that a key holds."""
-        while frame is not None and frame is not self.root:
-            self._alive.append(frame.f_code)
-            frame = frame.f_back
+        site = self.at(frame)
+        if site not in self._headers:
+            calls, depth = site.calls, len(site.calls)
+            while depth and calls[depth - 1].code.is_loop_header(calls[depth - 1].position):
+                depth -= 1
+            self._headers[site] = self.of(calls[: depth + 1]) if depth < len(calls) else None
+        return self._headers[site]
 
 
 def current_stack() -> list[Frame]:

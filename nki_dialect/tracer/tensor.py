@@ -15,11 +15,11 @@ from nki_dialect.lattice.classes import tensor
 from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments, reshaping
 from nki_dialect.tracer.keys import (
-    PLAIN_KEYS,
     Cell,
     EmptyRange,
     TileKey,
     one_key_per_dimension,
+    plain_part,
     selection,
 )
 from nki_dialect.tracer.layout import Layout, layout_of
@@ -175,11 +175,15 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
     def __getitem__(self, key: object) -> NkiTensor:
         layout = self.layout
         keys = key if type(key) is tuple else (key,)
-        if len(keys) != len(layout.shape) or not PLAIN_KEYS.issuperset(map(type, keys)):
-            for item in keys:
-                if isinstance(item, TileKey):
-                    return item.view_of(self, keys)
-            keys = one_key_per_dimension(keys, layout.shape)
+        if type(self) is NkiTensor and (found := plain_part(layout, keys)):
+            part, rows, offset = found
+            return new_view(
+                self.storage, part, self.partition + rows, self.start + offset, self.shifts
+            )
+        for item in keys:
+            if isinstance(item, TileKey):
+                return item.view_of(self, keys)
+        keys = one_key_per_dimension(keys, layout.shape)
         shape: list[int] = []
         strides: list[int] = []
         partition, start, shifts = self.partition, self.start, self.shifts

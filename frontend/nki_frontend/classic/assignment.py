@@ -7,6 +7,7 @@ So classic code gives the same IR as current code, and `+=` of a matmul accumula
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from nki_dialect import ops
@@ -21,7 +22,7 @@ from nki_dialect.tracer.index_tiles import Mask, OverhangingView, Ramp, whole_bo
 from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record
-from nki_dialect.tracer.reporting import collecting
+from nki_dialect.tracer.reporting import COLLECTED, collecting
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import transfers
@@ -32,6 +33,7 @@ from nki_frontend.classic.tensor import Operand, Part, Tensor, as_tensor
 
 _COPIES = (ops.DmaCopyOp, ops.TensorCopyOp)
 _RECORDS_SEARCHED = 12
+_AS_IT_IS = nullcontext()
 
 
 @dataclass(frozen=True)
@@ -119,11 +121,10 @@ def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: 
     positions = _own_records(items, made, tile)
     if positions is None or refused in recorder.templates:
         return False
+    fields = {**fields, "dst": place, **changes}
     try:
-        with collecting(None):
-            record_at(
-                recorder, made.site, op_class, made.label, {**fields, "dst": place, **changes}
-            )
+        with _AS_IT_IS if COLLECTED.get() is None else collecting(None):
+            record_at(recorder, made.site, op_class, made.label, fields)
     except (KernelTypeError, KernelValueError):
         recorder.templates[refused] = made.template
         return False
@@ -142,8 +143,10 @@ def _own_records(items: Sequence[object], made: Record, tile: NkiTensor) -> list
             return [*positions, position] if positions else None
         if item is made:
             positions.append(position)
-        elif tile.storage in [operand.storage for operand in item.operands]:
-            return None
+            continue
+        for operand in item.operands:
+            if operand.storage is tile.storage:
+                return None
     return None
 
 

@@ -10,6 +10,7 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from types import EllipsisType
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,11 @@ from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.calls import allocate
-from nki_dialect.tracer.index_tiles import IndexTile, OverhangingView, Ramp
+from nki_dialect.tracer.index_tiles import OverhangingView, Ramp
 from nki_dialect.tracer.keys import one_key_per_dimension
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import NkiTensor, Wrapper
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api.functions import transfers
 from nki_frontend.api.functions.operands import is_number
 from nki_frontend.api.memory import ndarray as new_tile
@@ -106,7 +107,7 @@ class BlockTensor(Operand):
 
     def __getitem__(self, key: object) -> Tensor | BlockTensor:
         keys, declared = key if type(key) is tuple else (key,), self._declared
-        if ... in (item for item in keys if not isinstance(item, Wrapper | IndexTile)):
+        if EllipsisType in map(type, keys):
             keys = one_key_per_dimension(keys, self.shape)
         count = len(declared.blocks) - len(self._index)
         try:
@@ -117,7 +118,7 @@ class BlockTensor(Operand):
             return BlockTensor(declared, index)
         tile = declared.tiles.get(index)
         if tile is None:
-            if not all(0 <= n < size for n, size in zip(index, declared.blocks, strict=True)):
+            if min(index) < 0 or any(map(operator.ge, index, declared.blocks)):
                 return self._outside(index, keys[count:])
             tile = declared.tiles[index] = declared.new_tile(index)
         return Tensor(indexed(tile.place, keys[count:] or (...,)), tile.contents)

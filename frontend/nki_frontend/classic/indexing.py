@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import NoneType
 
 from nki_dialect import dtypes
 from nki_dialect.diagnostics import Code, KernelIndexError, KernelTypeError
@@ -16,6 +17,7 @@ from nki_dialect.tracer.index_tiles import (
     index_by_tiles,
 )
 from nki_dialect.tracer.keys import DynamicSlice, one_key_per_dimension
+from nki_dialect.tracer.ranges import LoopIndex
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import (
     GatherView,
@@ -28,7 +30,7 @@ from nki_dialect.tracer.tensor import (
 from nki_frontend.api.functions import broadcasting
 from nki_frontend.api.functions.operands import copied
 
-_ONLY_INDEX_TILES = {IndexTile}
+_STATIC = {IndexTile, IndexGrid, slice, DynamicSlice, int, LoopIndex}
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,18 @@ class OverhangingGather(GatherView):
 
 
 def indexed(view: NkiTensor, keys: tuple[object, ...]) -> NkiTensor:
-    kinds = set(map(type, keys))
-    if kinds == _ONLY_INDEX_TILES:
+    if len(keys) == 2 and type(keys[0]) is type(keys[1]) is IndexTile:
         return index_by_tiles(view, keys)
     if len(keys) == 1 and keys[0] is ...:
         return view
-    if any(issubclass(kind, Wrapper | Offset) for kind in kinds):
+    kinds = set(map(type, keys))
+    if not kinds <= _STATIC and any(issubclass(kind, Wrapper | Offset) for kind in kinds):
         return _indirectly(view, keys)
     if IndexTile in kinds or IndexGrid in kinds:
         if slice in kinds or DynamicSlice in kinds:
             raise error_here("a subscript cannot mix slices with nl.arange or nl.mgrid indices")
         return index_by_tiles(view, keys)
-    if None in keys:
+    if NoneType in kinds:
         return _with_new_axes(view, keys)
     if DynamicSlice in kinds:
         keys = tuple(map(_with_plain_start, keys))

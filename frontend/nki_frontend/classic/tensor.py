@@ -184,15 +184,15 @@ class Tensor(Peekable, Operand):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._view.shape
+        return self._view.layout.shape
 
     @property
     def dtype(self) -> DType:
-        return self._view.dtype
+        return self._view.layout.dtype
 
     @property
     def buffer(self) -> Space:
-        return self._view.buffer
+        return self._view.layout.space
 
     def _summary(self) -> str:
         return f"tensor({self.shape} {self.dtype} in {self.buffer})"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias, TypeVar
 
 from nki_dialect.diagnostics import Code
@@ -45,12 +46,17 @@ def broadcasts_to(shape: Shape, wanted: Shape) -> bool:
     return len(shape) <= len(wanted) and all(size in (1, other) for size, other in pairs)
 
 
+@lru_cache(maxsize=1024)
+def _broadcast_shape(*shapes: Shape) -> Shape | None:
+    rank = max(map(len, shapes))
+    common = tuple(map(max, zip(*(_aligned(shape, rank) for shape in shapes), strict=True)))
+    return common if all(broadcasts_to(shape, common) for shape in shapes) else None
+
+
 def common_shape(function: str, *operands: Operand) -> Shape:
     """The shape that all broadcast to. Failing that, tiles may match as an instruction's do."""
     tiles = [x for x in operands if isinstance(x, NkiTensor)]
-    rank = max(x.ndim for x in tiles)
-    shape = tuple(map(max, zip(*(_aligned(x.shape, rank) for x in tiles), strict=True)))
-    if all(broadcasts_to(x.shape, shape) for x in tiles):
+    if shape := _broadcast_shape(*[x.shape for x in tiles]):
         return shape
     if all((len(a), a.size) == (len(b), b.size) for a, b in itertools.pairwise(tiles)):
         return tiles[0].shape

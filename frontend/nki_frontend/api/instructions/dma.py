@@ -45,6 +45,18 @@ def dma_copy(
     Under a `mask` they need one shape, and the elements that it leaves out stay as they are.
     `dst_rmw_op` is the older way to add to `dst`, for which there is now `dma_compute`.
     """
+    are_plain = type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts)
+    if are_plain and mask is None and dst_rmw_op is None:
+        return record(
+            ops.DmaCopyOp,
+            name,
+            dst=dst,
+            src=src,
+            priority=priority,
+            oob_mode=oob_mode,
+            dge_mode=dge_mode,
+            engine=engine,
+        )
     fields = {"priority": priority, "oob_mode": oob_mode, "dge_mode": dge_mode, "engine": engine}
     if dst_rmw_op is not None:
         if mask is not None:
@@ -54,8 +66,6 @@ def dma_copy(
         if fields != _DEFAULT_TRANSFER:
             raise error_here(f"dma_copy: `mask` excludes {', '.join(_DEFAULT_TRANSFER)}")
         return record_masked_copy(name, dst, src, mask, Engine.dma)
-    if type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts):
-        return record(ops.DmaCopyOp, name, dst=dst, src=src, **fields)
     return record_transfer(ops.DmaCopyOp, name, {"dst": dst, "src": src, **fields})
 
 
