@@ -33,7 +33,6 @@ ACTIONS = {
     "draw a hundredth": "showTimes(content.total * 0.5, content.total * 0.51)",
     "draw 50 us": "showTimes(content.total / 2, content.total / 2 + 5e7)",
     "select a line": "showTimes(0, content.total); select(siteSelection(content.ops[1].sites[0]))",
-    "point at an instruction": "select(null); charts.timeline.describe(400, 30)",
 }
 
 

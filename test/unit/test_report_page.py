@@ -149,8 +149,11 @@ def test_a_long_run_is_summed_up_and_can_be_zoomed_to_one_instruction(tab, show)
     tensor = tab.value(f"({inked})('timeline', engineColour(content.lanes[0].engine))")
     busy = timed.estimate.busy["tensor"] / timed.estimate.seconds
     assert tensor / area == pytest.approx(busy, abs=0.06)
-    product = "content.tiles.find(({name}) => name == 'product').colour"
-    assert tab.value(f"({inked})('psum', {product})") > 1000
+    used, unused = (
+        colour_at(tab, "psum", timed.estimate.seconds * 0.43, f"charts.psum.yOf({byte})")
+        for byte in (1024, 16384 - 1024)
+    )
+    assert used != unused
 
     target = middle_of(timed, "scalar", 1001)
     for _ in range(2):

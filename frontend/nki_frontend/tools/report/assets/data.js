@@ -27,6 +27,10 @@ async function loadColumns() {
   const load = (table, packed) =>
     Object.entries(packed).map(async ([name, column]) => (table[name] = await unpack(column)));
   await Promise.all([...load(events, content.events), ...load(lives, content.lives)]);
+  lives.heldBefore = new Float64Array(lives.start.length + 1);
+  for (let i = 0; i < lives.start.length; i++) {
+    lives.heldBefore[i + 1] = lives.heldBefore[i] + lives.end[i] - lives.start[i];
+  }
   for (const lane of content.lanes) {
     // With the running maximum of the ends, a binary search finds the first event in view.
     lane.reach = events.end.slice(lane.first, lane.last);

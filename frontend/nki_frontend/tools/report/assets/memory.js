@@ -2,6 +2,7 @@
 
 const MAP_PADDING = 8;
 const MOST_SHAPES = 1500; // more tiles than this in view are drawn pixel by pixel
+const FAINTEST = 0.35; // the opacity of a place that is held for a sliver of the time
 const TILE_INK = "#1c2230";
 
 // Whose tiles the maps show. A band of -1 stands for all partitions.
@@ -106,10 +107,12 @@ class MemoryChart extends Chart {
     for (const isBright of [false, true]) {
       places.forEach((place, index) => {
         if (Boolean(!selection || selection.tiles[place.tile]) !== isBright) return;
-        const colour = packedColour(tileColour(place.tile), isBright ? 1 : DIMMED);
         const [y, height] = this.bandOf(place);
-        const [top, bottom] = [Math.round(y), Math.round(y + height)];
-        for (const [left, right] of columnsHeld(...ranges[index], scale, width)) {
+        const [top, bottom] = [Math.round(y), Math.round(y + height) - (height > 4 ? 1 : 0)];
+        for (const { left, right, held } of columnsHeld(...ranges[index], scale, width)) {
+          const share = Math.min((held * scale) / (right - left), 1);
+          const opacity = (isBright ? 1 : DIMMED) * (FAINTEST + (1 - FAINTEST) * share);
+          const colour = packedColour(tileColour(place.tile), opacity);
           for (let row = top; row < bottom; row++) {
             pixels.fill(colour, row * width + left, row * width + right);
           }
@@ -175,15 +178,18 @@ function livesBetween(place, from, to) {
   return [first, firstAtLeast(lives.start, to + 1, first, place.last)];
 }
 
-// The runs of pixel columns in which a place is held.
+// The runs of pixel columns in which a place is held, each with the time for which it is.
 function columnsHeld(first, last, scale, width) {
   const runs = [];
   for (let life = first; life < last; ) {
     const left = Math.max(Math.floor((lives.start[life] - view.from) * scale), 0);
     const right = Math.min(Math.floor((lives.end[life] - view.from) * scale) + 1, width);
-    if (runs.length && left <= runs.at(-1)[1]) runs.at(-1)[1] = right;
-    else if (left < right) runs.push([left, right]);
-    life = firstAtLeast(lives.end, view.from + right / scale, life + 1, last);
+    const next = firstAtLeast(lives.end, view.from + right / scale, life + 1, last);
+    const held = lives.heldBefore[next] - lives.heldBefore[life];
+    const run = runs.at(-1);
+    if (run && left <= run.right) Object.assign(run, { right, held: run.held + held });
+    else if (left < right) runs.push({ left, right, held });
+    life = next;
   }
   return runs;
 }
