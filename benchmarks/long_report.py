@@ -45,6 +45,20 @@ def matmul(instructions):
     return kernels(program.module)[0]
 
 
+def draw_picture(path):
+    """The picture in the manual: flash attention."""
+    work = WORKLOADS["attention"]
+    program = nki.jit(work.kernel, platform_target="trn2").trace(*work.inputs(1024, 0)).lower()
+    with tempfile.TemporaryDirectory() as scratch, chromium(1400, 880) as tab:
+        page = Path(scratch, "report.html")
+        page.write_text(report_html(kernels(program.module)[0], RunTimeFacts(), []), "utf-8")
+        tab.open(page)
+        tab.value("ready")
+        tab.value("showTimes(content.total * 0.3, content.total * 0.5); paint()")
+        tab.value("byId('source').scrollTop = 10 * ROW_HEIGHT")
+        tab.screenshot(path)
+
+
 def timed(function, *args):
     start = time.process_time()
     with collector_paused():
@@ -56,9 +70,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instructions", type=int, default=10**6)
     parser.add_argument("--keep", type=Path, help="a folder for the page and a screenshot")
+    parser.add_argument("--picture", type=Path, help="only draw the picture for the manual")
     options = parser.parse_args()
     if not find_chromium():
         parser.error("there is no chromium on the path, and CHROMIUM names none")
+    if options.picture:
+        draw_picture(options.picture)
+        return
 
     function, facts = matmul(options.instructions), RunTimeFacts()
     played, playing = timed(timeline, function, facts)

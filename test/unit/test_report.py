@@ -26,8 +26,8 @@ def content_of(page):
     return json.loads(re.search(r'type="application/json">(.*?)</script>', page)[1])
 
 
-def test_overlapping_events_get_rows_and_share_their_time():
-    microseconds = np.array([[4, 6], [0, 2], [0, 4], [1, 2]]) * 1e-6
+def test_overlapping_events_get_rows():
+    microseconds = np.array([[5, 6], [0, 2], [0, 4], [1, 2]]) * 1e-6
     events = Events(
         Timeline(
             ops=[],
@@ -46,7 +46,7 @@ def test_overlapping_events_get_rows_and_share_their_time():
     assert events.row.tolist() == [0, 1, 0, 0]
     assert events.cause.tolist() == [-1, 0, 3, -1]
     assert events.lanes == [(0, 0, 0, 3, 2), (0, 1, 3, 4, 1)]
-    assert events.shares(events.lanes[0]).tolist() == [3.5e6, 0.5e6, 2e6]
+    assert events.gaps().tolist() == [0, 0, 1e6, 0]
 
 
 def test_lives_that_overlap_at_one_address_get_places_of_their_own():

@@ -170,6 +170,17 @@ def test_a_long_run_is_summed_up_and_can_be_zoomed_to_one_instruction(tab, show)
     assert chosen == pytest.approx(target)
 
 
+def test_a_stall_leads_to_its_wait_and_each_core_has_its_lanes(tab, show):
+    timed = show(function_of(placed(cores=2)))
+    stall = timed.estimate.stalls[0]
+    click_on(tab, ".entry", f"{stall.engine} waits for")
+    assert stall.remedy.replace("`", "") in text_of(tab, ".entry.chosen")
+    assert text_of(tab, ".line.chosen .number") == str(stall.line)
+    assert f": {stall.engine}, " in text_of(tab, "#details")
+    assert {"0: tensor", "1: tensor"} <= set(tab.value("content.lanes.map(laneName)"))
+    assert tab.value("byId('core').checkVisibility()")
+
+
 def test_findings_are_shown_for_a_program_that_cannot_be_timed(tab, show):
     show(function_of(traced()), [dataclasses.replace(FINDING, severity="error")])
     assert "no timeline" in text_of(tab, "#failure")

@@ -111,13 +111,14 @@ def _timing(function: FuncOp, timeline: Timeline, lives: Lives, sites: _Sites) -
     ops = [_instruction(op, sites, lives.numbers) for op in timeline.ops]
     lanes = []
     for lane in events.lanes:
-        shares, executed = events.shares(lane), events.op[lane.first : lane.last]
-        times, counts = np.bincount(executed, shares).tolist(), np.bincount(executed)
+        own = slice(lane.first, lane.last)
+        executed, lengths = events.op[own], events.end[own] - events.start[own]
+        times, counts = np.bincount(executed, lengths).tolist(), np.bincount(executed)
         for op in np.flatnonzero(counts).tolist():
             for site in ops[op]["sites"]:
                 sites.costs[site][lane.engine] += times[op]
                 sites.counts[site] += int(counts[op])
-        lanes.append(lane._asdict() | {"share": float(shares.sum()) / max(total, 1)})
+        lanes.append(lane._asdict() | {"share": int(lengths.sum()) / max(total, 1)})
     return {
         "subtitle": f"{target_of(function).name}, {len(events.op):,} instructions executed. "
         "Times come from a model of the chip.",
@@ -129,11 +130,28 @@ def _timing(function: FuncOp, timeline: Timeline, lives: Lives, sites: _Sites) -
         ],
         "lanes": lanes,
         "ops": ops,
-        "stalls": [],
+        "stalls": _stalls(timeline, events, [op["sites"][0] for op in ops], sites),
         "events": {
             name: pack(getattr(events, name)) for name in ("op", "start", "end", "row", "cause")
         },
     }
+
+
+def _stalls(timeline: Timeline, events: Events, homes: Sequence[int], sites: _Sites) -> list[Data]:
+    """Each leads to the instruction of its line before which the engine stood idle longest."""
+    gaps, site_of_event = events.gaps(), np.array(homes, np.int64)[events.op]
+    entries = []
+    for stall in timeline.estimate.stalls:
+        site, waits = sites.at(stall.file, stall.line), np.full(len(gaps), -1)
+        for _, engine, first, last, _ in events.lanes:
+            if timeline.engines[engine] == stall.engine:
+                waits[first:last] = np.where(
+                    site_of_event[first:last] == site, gaps[first:last], -1
+                )
+        message = f"{stall.engine} waits for {stall.cause}"
+        entry = _entry(site, labels.duration(stall.seconds), message, f"Remedy: {stall.remedy}")
+        entries.append(entry | {"event": int(waits.argmax()) if waits.max() >= 0 else None})
+    return entries
 
 
 def _instruction(op: Instruction, sites: _Sites, tiles: dict[object, int]) -> Data:

@@ -61,13 +61,23 @@ def size(count: float) -> str:
     return f"{count:.0f} B"
 
 
+def bottleneck(estimate: Estimate) -> str:
+    """No lane or bar shows the making of descriptors, so it is named where it sets the pace."""
+    if estimate.descriptor_seconds > max(estimate.busy.values()):
+        return f"{estimate.bottleneck} descriptors"
+    return estimate.bottleneck or "none"
+
+
 def figures(function: FuncOp, estimate: Estimate) -> list[tuple[str, str]]:
     """The headline figures of a placed program."""
     target, use = target_of(function), memory_use(function)
     found = [
         ("Estimated time", duration(estimate.seconds)),
-        ("Bottleneck", estimate.bottleneck or "none"),
-        ("SBUF per partition", f"{size(use.sbuf_bytes)} of {size(target.sbuf_bytes)}"),
+        ("Bottleneck", bottleneck(estimate)),
+        ("Roofline", duration(estimate.roofline_seconds)),
+        ("HBM read", size(estimate.hbm_read_bytes)),
+        ("HBM written", size(estimate.hbm_write_bytes)),
+        ("SBUF", f"{size(use.sbuf_bytes)} of {size(target.sbuf_bytes)}"),
         ("PSUM banks", f"{use.psum_banks} of {target.psum_banks}"),
     ]
     return [*found, ("Spilled", size(use.spilled_bytes))] if use.spilled_bytes else found

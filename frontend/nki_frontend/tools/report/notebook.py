@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Iterator
 from contextlib import suppress
 from html import escape
+from pathlib import PurePath
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -24,6 +25,7 @@ from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 
 _SHOWN_CHARACTERS = 16_000
 _SHOWN_ITEMS = 8
+_SHOWN_STALLS = 3
 _TIMED_OPS = 20_000
 """Showing a program must not take long, so one with more ops is not timed."""
 
@@ -81,6 +83,10 @@ def _summary(function: FuncOp, timed: Estimate) -> Iterator[str]:
     yield "</div>"
     busy = sorted(timed.busy.items(), key=lambda item: -item[1])
     yield from _table([_bar(engine, time, timed) for engine, time in busy if time])
+    for stall in timed.stalls[:_SHOWN_STALLS]:
+        where = f"{PurePath(stall.file).name}:{stall.line}"
+        wait = f"{stall.engine} waits {labels.duration(stall.seconds)} for {stall.cause}"
+        yield f"<div>{escape(f'{where}: {wait}')}</div>{_aside(f'Remedy: {stall.remedy}')}"
     yield from _abridged([str(note) for note in timed.assumptions])
 
 

@@ -20,7 +20,7 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.targets import target_of
 from nki_frontend.pausing import collector_paused
 from nki_frontend.tools.report import labels
-from nki_frontend.tools.report.tracks import Events, Lives, Place, levels
+from nki_frontend.tools.report.tracks import Events, Integers, Lives, Place
 from nki_interpreter.timing import RunTimeFacts
 from nki_interpreter.timing.timeline import Timeline, timeline
 
@@ -102,10 +102,17 @@ def _memory(lives: Lives) -> Iterator[str]:
         start, end = (
             times[held] // _PICOSECONDS_IN_A_NANOSECOND for times in (lives.start, lives.end)
         )
-        times, totals = levels(start, end, weights)
+        times, totals = _levels(start, end, weights)
         counter = f'"ph":"C","pid":{_process(core)},"name":"{space.upper()}"'
         for time, total in zip(times.tolist(), totals.tolist(), strict=True):
             yield f'{{{counter},"ts":{time / 1e3},"args":{{"bytes":{total}}}}}'
+
+
+def _levels(start: Integers, end: Integers, weight: Integers) -> tuple[Integers, Integers]:
+    """The times at which spans begin or end, and the weight of those open from each time on."""
+    times, position = np.unique(np.concatenate([start, end]), return_inverse=True)
+    changes = np.bincount(position, np.concatenate([weight, -weight]), len(times))
+    return times, np.cumsum(changes).astype(np.int64)
 
 
 def _process(core: int) -> int:

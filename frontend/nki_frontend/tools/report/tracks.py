@@ -63,15 +63,12 @@ class Events:
             core, engine = int(cores[first]), int(engines[first])
             self.lanes.append(Lane(core, engine, first, last, int(rows.max()) + 1))
 
-    def shares(self, lane: Lane) -> NDArray[np.float64]:
-        """The time of each of a lane's events, where those that overlap share theirs equally."""
-        start, end = self.start[lane.first : lane.last], self.end[lane.first : lane.last]
-        if lane.rows == 1:
-            return (end - start).astype(np.float64)
-        times, running = levels(start, end, np.ones_like(start))
-        elapsed = np.cumsum(np.diff(times) / np.maximum(running[:-1], 1))
-        clock: NDArray[np.float64] = np.concatenate([[0], elapsed])
-        return clock[np.searchsorted(times, end)] - clock[np.searchsorted(times, start)]
+    def gaps(self) -> Integers:
+        """How long each event's lane stood idle before it."""
+        gaps = self.start.copy()
+        for _, _, first, last, _ in self.lanes:
+            gaps[first + 1 : last] -= np.maximum.accumulate(self.end[first : last - 1])
+        return np.maximum(gaps, 0)
 
 
 class Lives:
@@ -111,13 +108,6 @@ class Lives:
         order = np.argsort(rows, kind="stable")
         start[:], end[:] = start[order], end[order]
         return [(first + low, first + high) for low, high in _runs(rows[order])]
-
-
-def levels(start: Integers, end: Integers, weight: Integers) -> tuple[Integers, Integers]:
-    """The times at which spans begin or end, and the weight of those open from each time on."""
-    times, position = np.unique(np.concatenate([start, end]), return_inverse=True)
-    changes = np.bincount(position, np.concatenate([weight, -weight]), len(times))
-    return times, np.cumsum(changes).astype(np.int64)
 
 
 def _ticks(seconds: NDArray[np.float64]) -> Integers:

@@ -8,6 +8,11 @@ const joined = (parts) => parts.flatMap((part, index) => (index ? [", ", part] :
 const paragraph = (...parts) => element("p", "", ...parts);
 const strong = (text) => element("strong", "", text);
 
+// Messages put names between backticks.
+function withCode(text) {
+  return text.split(/`([^`]+)`/).map((part, i) => (i % 2 ? element("code", "name", part) : part));
+}
+
 function showFigures() {
   byId("subtitle").textContent = content.subtitle;
   for (const [name, value] of content.figures) {
@@ -79,10 +84,10 @@ function listRow(tag, body, site, action) {
 }
 
 function entryRow(entry) {
-  const body = element("div", "", paragraph(entry.message));
-  if (entry.advice) body.append(element("p", "faint", entry.advice));
+  const body = element("div", "", paragraph(...withCode(entry.message)));
+  if (entry.advice) body.append(element("p", "faint", ...withCode(entry.advice)));
   for (const { site, message } of entry.notes) {
-    body.append(element("p", "faint", siteLink(site), ` ${message}`));
+    body.append(element("p", "faint", siteLink(site), " ", ...withCode(message)));
   }
   const severity = ["error", "warning"].includes(entry.tag) ? entry.tag : "";
   return listRow(element("span", severity, entry.tag), body, entry.site, () => selectEntry(entry));

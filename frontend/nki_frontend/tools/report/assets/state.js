@@ -31,10 +31,11 @@ function zoom(factor, anchor = (view.from + view.to) / 2) {
   showTimes(anchor - (anchor - view.from) * factor, anchor + (view.to - anchor) * factor);
 }
 
-// Brings an event into view, wide enough to be told from its neighbours.
+// Brings an event and its wait into view, wide enough to be told from their neighbours.
 function reveal(event) {
-  const [start, end] = [events.start[event], events.end[event]];
-  const span = Math.min(view.to - view.from, (end - start) * 60);
+  const [cause, end] = [events.cause[event], events.end[event]];
+  const start = Math.min(events.start[event], cause < 0 ? end : events.end[cause]);
+  const span = Math.min(view.to - view.from, (end - start) * 25);
   if (start < view.from || end > view.to || span < view.to - view.from) {
     const half = Math.max(span, (end - start) * 1.5) / 2;
     showTimes((start + end) / 2 - half, (start + end) / 2 + half);
@@ -89,10 +90,14 @@ function selectTile(tile, life) {
 
 // A finding, a stall or a remark.
 function selectEntry(entry) {
+  if (entry.event !== null) {
+    selectEvent(entry.event);
+    reveal(entry.event);
+    return;
+  }
   const chosen = siteSelection(entry.site);
   if (entry.tiles.length) {
     chosen.tiles = maskOf(content.tiles, (_, tile) => entry.tiles.includes(tile));
   }
   select({ ...chosen, related: entry.notes.map((note) => note.site) });
-  if (entry.event !== null) reveal(entry.event);
 }
