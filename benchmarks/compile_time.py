@@ -31,6 +31,7 @@ MOST_GROWTH = 12
 MOST_KILOBYTES = 8
 
 IN_A_STEP, COLUMNS = 8, 1 << 16
+MODULE = b"builtin.module {}"
 
 
 def irregular(a, b, steps):
@@ -125,7 +126,7 @@ def seconds_to_run(code):
         return usage.ru_utime + usage.ru_stime
 
     before = so_far()
-    subprocess.run([sys.executable, "-c", code], input=b"", capture_output=True, check=True)
+    subprocess.run([sys.executable, "-c", code], input=MODULE, capture_output=True, check=True)
     return so_far() - before
 
 
@@ -133,7 +134,7 @@ def start_up():
     programs = {
         "NumPy and xDSL alone": "import ml_dtypes, xdsl.dialects.func",
         "import nki": "import nki, nki.isa, nki.language",
-        "nki-opt": "from nki_lowering.opt import main; exit(main([]))",
+        "nki-opt": "from nki_lowering.opt import main; exit(main())",
     }
     least = {name: min(map(seconds_to_run, [code] * 5)) for name, code in programs.items()}
     for name, seconds in least.items():

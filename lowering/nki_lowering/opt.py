@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 import time
 from collections.abc import Sequence
@@ -102,4 +103,6 @@ class NkiOptMain(xDSLOptMain):
 
 
 def main(args: Sequence[str] | None = None) -> int:
+    if args is None:  # the process is ours, so no collection need look at the modules again
+        gc.freeze()
     return exit_status("nki-opt", lambda: NkiOptMain(args).run())

@@ -1,9 +1,12 @@
 """The vendor's name for `nki_frontend`."""
 
-import nki_frontend
-from nki_frontend import *  # noqa: F403
+from nki_dialect.startup import importing
 
-from . import collectives, compiler, isa, language, lnc, typing  # noqa: F401
+with importing():
+    import nki_frontend
+    from nki_frontend import *  # noqa: F403
+
+    from . import collectives, compiler, isa, language, lnc, typing  # noqa: F401
 
 __all__ = nki_frontend.__all__
 __getattr__ = nki_frontend.__getattr__
