@@ -53,6 +53,8 @@ class Target:
     matmul_results: tuple[DType, ...] = (dtypes.float32,)
     matmul_result_banks: int = 1
     matmul_tile_sizes: tuple[int, ...]
+    accumulates_onto_any_data: bool = False
+    """Whether a matmul may add to what another kind of instruction wrote."""
     has_double_row: bool
     has_exact_transpose: bool
     has_hardware_descriptors: bool
@@ -136,6 +138,7 @@ TRN3 = replace(
     matmul_inputs=(*TRN2.matmul_inputs, dtypes.float8_e4m3fn),
     matmul_results=(dtypes.float32, dtypes.bfloat16),
     matmul_result_banks=8,
+    accumulates_onto_any_data=True,
     has_magnitude_operators=True,
     has_log1p=True,
     has_gpsimd_activation=True,

@@ -35,6 +35,9 @@ def new_module(function: Operation, target: Target) -> ModuleOp:
 class _UnicodeLexer(MLIRLexer):
     """xDSL prints what is not ASCII as escapes, and would read that back as bytes, not as text."""
 
+    # xDSL's pattern backtracks for ever on a string that is not closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
+
     def _lex_string_literal(self, start_pos: int) -> MLIRToken:
         token = super()._lex_string_literal(start_pos)
         if token.kind is MLIRTokenKind.BYTES_LIT:

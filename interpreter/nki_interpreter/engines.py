@@ -43,6 +43,10 @@ class Operand(NamedTuple):
     def of(access: Access) -> Operand:
         return Operand(access, access.limits(), Use.READ in access.use, Use.WRITE in access.use)
 
+    def is_inside(self, pointer: Pointer) -> bool:
+        pairs = zip(self.limits, pointer[1:], strict=True)
+        return all(limit.low <= value <= limit.high for limit, value in pairs)
+
     def tensor(self, op: Operation, pointer: Pointer) -> Tensor:
         for limit, value in zip(self.limits, pointer[1:], strict=True):
             if not limit.low <= value <= limit.high:
@@ -66,6 +70,7 @@ class Decoded(NamedTuple):
     variables: dict[str, SSAValue | Expr | tuple[Expr, ...]]
     operands: dict[str, Operand]
     lanes: LaneState | None
+    reads_lanes: bool
 
 
 @dataclass(slots=True)
@@ -103,8 +108,9 @@ class Engines:
         fields = {name: getattr(op, name) for name in names if name != REGISTERS}
         variables = {name: fields.pop(name) for name in list(fields) if _varies(fields[name])}
         operands = {access.field: Operand.of(access) for access in accesses(op)}
-        lanes, _ = op.lane_state() or (None, None)
-        known = self._decoded[op] = Decoded(op, meaning, fields, variables, operands, lanes)
+        lanes, use = op.lane_state() or (None, Use.WRITE)
+        known = Decoded(op, meaning, fields, variables, operands, lanes, Use.READ in use)
+        self._decoded[op] = known
         return known
 
     def call(self, op: Instruction, values: Mapping[SSAValue, Any]) -> Call:

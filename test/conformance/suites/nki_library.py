@@ -1,7 +1,7 @@
 """The `fast` cases of the vendor's kernel library: on trn2, and on trn3 those that need it.
 
 Where upstream skips all of a kernel's cases for their size, the smallest is run nonetheless.
-So it is for a kernel with no `fast` case, though a multi-rank one gives all its cases.
+So it is for a kernel with no `fast` case, though a collective one gives all its cases.
 """
 
 import os
@@ -47,7 +47,7 @@ def run(checkout, path, options):
             environment=environment,
         )
 
-    if not marks and "collective_ranks" not in source:
+    if not marks and path.parent.name != "collectives":
         return list(on("trn2", "--only-smallest-case", any_size=True).values())
     outcomes = on("trn2")
     if re.search(r"trn3|mx|platforms\(", source, re.IGNORECASE):

@@ -1,0 +1,393 @@
+"""One core of a checked run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from nki_dialect import ops
+from nki_dialect.diagnostics import ERROR, WARNING, Code, KernelError, note_at
+from nki_dialect.enums import ON_CHIP, Space
+from nki_dialect.ops.cores import Meeting
+from nki_dialect.ops.instruction import Instruction, LaneState
+from nki_dialect.progress import Meter
+from nki_dialect.targets import Target
+from nki_interpreter.checker import carried, non_finite, precision
+from nki_interpreter.checker.flow import Marked, Step, flow
+from nki_interpreter.checker.log import Log, distinct, place_of
+from nki_interpreter.checker.marks import Window
+from nki_interpreter.checker.origins import KEPT, TAKEN, UNDEFINED, UNWRITTEN, Origin
+from nki_interpreter.checker.overlap import Occupancy
+from nki_interpreter.checker.races import Conflict, History
+from nki_interpreter.checker.shadow import Touch
+from nki_interpreter.checker.survey import Profile, Role, Survey
+from nki_interpreter.engines import Call, Operand, Pointer, lanes_used
+from nki_interpreter.memory import Array, Machine
+from nki_interpreter.semantics import Compute
+from nki_interpreter.semantics.conversion import as_rows, bits
+from nki_interpreter.semantics.dma import rows_in_bounds
+from nki_interpreter.semantics.forms import REGISTERS
+from nki_interpreter.semantics.masked import selection
+from nki_interpreter.stepping import Stepper, Tile
+from nki_interpreter.stepping.nest import iterations
+from nki_interpreter.world import Seat
+
+
+class Checker(Stepper):
+    def __init__(
+        self,
+        survey: Survey,
+        log: Log,
+        histories: dict[Seat, History],
+        follows_non_finite: bool,
+        seat: Seat,
+        target: Target,
+        machine: Machine,
+        meter: Meter,
+    ) -> None:
+        super().__init__(target, machine, meter)
+        self._survey, self._log, self._follows_non_finite = survey, log, follows_non_finite
+        self._history = History(seat, self, log, histories)
+        self._memories = {space: Occupancy(log) for space in ON_CHIP}
+        self._registers: dict[LaneState | None, Array] = {}
+        self._scalars: dict[SSAValue, int] = {}
+        """The marks of the scalars that are undefined, which also count as unknown."""
+        self._clobbered: list[int] = []
+
+    def run_program(self, op: ops.ScopeOp) -> None:
+        self._memories = {space: Occupancy(self._log) for space in ON_CHIP}
+        super().run_program(op)
+        self._history.publish()
+
+    def fault(self, error: KernelError) -> None:
+        self._log.adopt(error, iterations(self.nest.position()))
+
+    # Undefined scalars.
+
+    def derived(self, op: Operation) -> None:
+        self._scalars[op.results[0]] = max(self._scalars.get(value, 0) for value in op.operands)
+
+    def undecided(self, op: Operation) -> None:
+        if isinstance(op, ops.ScalarStoreOp):
+            return
+        views = (value.owner for value in op.operands if isinstance(value.owner, _VIEWS))
+        for user in (op, *views):
+            marks = [self._scalars.get(v, 0) for v in user.operands if v not in self.values]
+            self._log.reached(marks, op, "an address" if isinstance(op, Instruction) else "a condition")
+
+    def assume_written(self, op: Instruction, operand: Operand, tile: Tile, at: Any) -> None:
+        super().assume_written(op, operand, tile, at)
+        shadow = self._survey.cells.shadow(tile)
+        shadow.foreign = None
+        if at is None:
+            shadow.marks.set_all(0)
+            return
+        window = _placed(self._survey.window(operand.access), at, shadow.marks.shape[1])
+        touch = Touch(operand.access.field, tile, shadow, window)
+        if tile.address is not None:
+            self._memories[tile.type.space].arrive(op, touch)
+            self._memories[tile.type.space].write(op, touch)
+        mark = self._scalars.get(op.value, 0) if isinstance(op, ops.ScalarStoreOp) else 0
+        shadow.marks.write(window, mark)
+
+    # Instructions.
+
+    def execute(self, call: Call) -> None:
+        op, profile = call.decoded.op, self._survey.profile(call.decoded)
+        touches = {role.field: self._touch(call, role) for role in profile.roles}
+        step = Step(call, self.target, {}, self.knows)
+        is_known, is_vague = self.knows_inputs(call), False
+        if isinstance(op, ops.DmaGatherOp | ops.DmaScatterOp):
+            is_vague = not self._narrow_to_rows(op, step, touches)
+        elif isinstance(op, ops.MaskedCopyOp):
+            is_vague = not self._narrow_to_mask(op, step, touches)
+        if is_vague:
+            self.skip(op)
+            return
+
+        for role in profile.roles:
+            if role.reads:
+                self._read(step, role, touches[role.field])
+        if profile.is_matmul and call.adds is not False:
+            self._read_sum(step, touches["dst"])
+        if profile.has_registers and call.decoded.reads_lanes:
+            self._read_registers(step)
+        lost = None
+        if is_known and profile.risks_integers:
+            if self._log.is_new(Code.INTEGER_PRECISION, op):
+                lost = precision.lost_bits(call, self.engines.registers(call))
+        if isinstance(op, Meeting):
+            self._history.publish()
+
+        # A gather may overwrite its own indices, and a meeting must be matched on its real terms.
+        needs_flow = step.marks or profile.always_flows
+        results = flow(step) if needs_flow and not isinstance(op, Meeting) else {}
+        contests = self._contests(call, profile, touches)
+        is_known = self.perform(call, is_known)
+        if isinstance(op, Meeting):
+            results = flow(step)
+
+        if lost is not None:
+            self._report_lost_bits(op, touches["dst"], lost, results.get("dst"))
+        for role in profile.roles:
+            if role.writes and role.field != "metadata":
+                marks = results.get(role.field)
+                touch = self._write(call, profile, role, touches[role.field], marks, is_known)
+                if role.is_contested:
+                    self._settle_contest(call, touch, *contests[role.field], is_known)
+        if profile.has_registers:
+            self._write_registers(call, profile, results)
+        if op.results:
+            self._load_scalar(op, step.marks.get("src"))
+        if self._clobbered:
+            self._note_clobbers(results)
+
+    def _touch(self, call: Call, role: Role) -> Touch:
+        op, tile, pointer = call.decoded.op, call.tensors[role.field], call.given[role.field]
+        assert isinstance(tile, Tile)
+        window = _placed(role.window, pointer, role.cells_in_row)
+        touch = Touch(role.field, tile, self._survey.cells.shadow(tile), window)
+        first = pointer.partition
+        if tile.address is not None:
+            self._memories[tile.type.space].arrive(op, touch)
+            first += tile.address[0]
+        if first % role.starts_every and self._log.is_new(Code.START_PARTITION, op):
+            rows = window.shape[0]
+            message = (
+                f"`{role.field}` of {op.name} has {rows} partitions, so it must start at one of "
+                f"{list(self.target.start_partitions(rows))}, found {first}"
+            )
+            self._report(Code.START_PARTITION, ERROR, op, touch, message, place_of(tile))
+        return touch
+
+    def _report(
+        self, code: Code, severity: str, op: Operation, touch: Touch, message: str, *notes: Any
+    ) -> None:
+        self._log.report(code, severity, op, message, touch.tile.label, self.nest.position(), notes)
+
+    def _narrow_to_rows(
+        self, op: ops.DmaGatherOp | ops.DmaScatterOp, step: Step, touches: dict[str, Touch]
+    ) -> bool:
+        """Says whether it is known which rows of the table take part."""
+        is_gather, rows = isinstance(op, ops.DmaGatherOp), touches["rows"]
+        table = touches["src" if is_gather else "dst"]
+        used = op.gathered_shape[0] if isinstance(op, ops.DmaGatherOp) else op.rows.type.size
+        if (marks := self._marks(op, rows)) is not None:
+            undefined = [m for m in distinct(as_rows(marks).T.flatten()[:used]) if m in UNDEFINED]
+            self._log.reached(undefined, op, "an address")
+            if undefined:
+                return False
+        if not self.knows(rows.tile):
+            return False
+        count = table.window.shape[0]
+        step.taking_part, picked = rows_in_bounds(op, step.call.array("rows"), used, count)
+        touches[table.field] = table._replace(window=table.window.narrowed(rows=picked))
+        return True
+
+    def _narrow_to_mask(self, op: ops.MaskedCopyOp, step: Step, touches: dict[str, Touch]) -> bool:
+        call, shape = step.call, step.shape("dst")
+        selected = selection(op.where, shape, call.given["offsets"])
+        if "mask" in touches:
+            if not self.knows(touches["mask"].tile):
+                return False
+            selected = selected & (call.array("mask") != 0)
+        for name in ("dst", "src"):
+            window = touches[name].window.narrowed(mask=np.broadcast_to(selected, shape))
+            touches[name] = touches[name]._replace(window=window)
+        return True
+
+    # Reads.
+
+    def _read(self, step: Step, role: Role, touch: Touch) -> None:
+        op = step.call.decoded.op
+        if (marks := self._marks(op, touch)) is not None:
+            step.marks[role.field] = marks
+        if self._follows_non_finite:
+            self._mark_given(step, touch)
+        if role.is_contested:
+            self._history.read(op, touch)
+        if role.may_carry and not role.writes:
+            carried.check_read(op, touch, self.nest, self._log)
+
+    def _marks(self, op: Instruction, touch: Touch) -> Array | None:
+        """Those that a read finds. What memory lacks becomes the mark of this very read."""
+        shadow = touch.shadow
+        highest = shadow.marks.highest(touch.window)
+        marks = shadow.marks.read(touch.window) if highest else None
+        if highest >= TAKEN.start and touch.tile.is_pinned:
+            marks = self._memories[touch.tile.type.space].read(touch)
+            highest = int(marks.max())
+        if shadow.tenant is not None:
+            shadow.tenant.was_read = True
+        if marks is None or not highest:
+            return None
+        marks = marks.copy()
+        while highest >= TAKEN.start:
+            np.copyto(marks, np.uint16(self._origin(op, touch, highest)), where=marks == highest)
+            highest = int(marks.max())
+        return marks
+
+    def _origin(self, op: Instruction, touch: Touch, state: int) -> int:
+        table, key = self._log.undefined, (op, touch.field, state == UNWRITTEN)
+        taker = self._log.takers.events.get(state)
+        mark = table.shared(key) or table.add(
+            Origin(op, touch.field, touch.tile.label, self.nest.position(), place_of(touch.tile), taker),
+            key,
+        )
+        if taker is not None:
+            self._clobbered.append(mark)
+        return mark
+
+    def _note_clobbers(self, results: Marked) -> None:
+        for mark in self._clobbered:
+            if any((marks == mark).any() for marks in results.values()):
+                self._log.clobbered_reads.add(mark)
+        self._clobbered.clear()
+
+    def _mark_given(self, step: Step, touch: Touch) -> None:
+        if self.knows(touch.tile):
+            dtype = step.call.decoded.operands[touch.field].access.view.dtype
+            if (given := non_finite.as_given(_values(step.call, touch), dtype)) is not None:
+                step.marks[touch.field] = np.maximum(given, step.marks.get(touch.field, given))
+
+    def _read_sum(self, step: Step, dst: Touch) -> None:
+        """A matmul reads the elements that it adds to."""
+        op, adds = step.call.decoded.op, step.call.adds
+        if adds is not True:
+            dst = dst._replace(window=dst.window.narrowed(mask=np.reshape(adds, step.shape("dst"))))
+        shadow = dst.shadow
+        is_unwritten = shadow.marks.highest(dst.window) == UNWRITTEN
+        if (marks := self._marks(op, dst)) is not None:
+            step.marks["dst"] = marks
+        if self._follows_non_finite:
+            self._mark_given(step, dst)
+        if self.target.accumulates_onto_any_data:
+            return
+        writer = 0 if shadow.foreign is None else shadow.foreign.highest(dst.window)
+        if writer or (is_unwritten and marks is not None):
+            message = (
+                f"{op.name} adds onto elements of `{dst.tile.label}` that no matmul wrote, "
+                f"which is undefined on {self.target.name}"
+            )
+            other = self._log.psum_writers[writer - 1] if writer else None
+            note = note_at(other, f"{other.name} wrote them here") if other else place_of(dst.tile)
+            self._report(Code.PSUM_ACCUMULATION, ERROR, op, dst, message, note)
+
+    def _lanes(self, call: Call) -> Array:
+        state, meaning = call.decoded.lanes, call.decoded.meaning
+        assert isinstance(meaning, Compute)
+        if state not in self._registers:
+            self._registers[state] = np.full((self.target.partitions, 1), UNWRITTEN, np.uint16)
+        return self._registers[state][lanes_used(call, meaning)]
+
+    def _read_registers(self, step: Step) -> None:
+        op, state, marks = step.call.decoded.op, step.call.decoded.lanes, self._lanes(step.call)
+        if not marks.any():
+            return
+        assert state is not None
+        if marks.max() == UNWRITTEN:
+            table, origin = self._log.undefined, Origin(op, "reduce_cmd", state.label, self.nest.position())
+            marks = np.where(marks == UNWRITTEN, table.shared(op) or table.add(origin, op), marks)
+        step.marks[REGISTERS] = marks.astype(np.uint16)
+
+    # Writes.
+
+    def _write(
+        self, call: Call, profile: Profile, role: Role, touch: Touch, marks: Array | None, is_known: bool
+    ) -> Touch:
+        """Gives the touch, narrowed to what was written."""
+        op, shadow = call.decoded.op, touch.shadow
+        if marks is not None:
+            marks = _shaped(marks, touch.window.elements)
+        if self._follows_non_finite and is_known:
+            marks = self._settle_non_finite(call, touch, marks)
+        highest = 0 if marks is None else int(marks.max(initial=0))
+        if marks is not None and highest == KEPT:
+            touch = touch._replace(window=touch.window.narrowed(mask=marks != KEPT))
+        if touch.tile.address is not None:
+            self._memories[touch.tile.type.space].write(op, touch)
+        shadow.marks.write(touch.window, marks if marks is not None and highest else 0)
+
+        if touch.tile.type.space is Space.PSUM and not (profile.suits_matmuls and not shadow.foreign):
+            shadow.foreign = shadow.foreign or shadow.blank()
+            shadow.foreign.write(touch.window, 0 if profile.suits_matmuls else self._log.psum_writer(op))
+        if role.may_carry:
+            carried.stamp(op, touch, self.nest)
+        return touch
+
+    def _settle_non_finite(self, call: Call, touch: Touch, marks: Array | None) -> Array | None:
+        op, table = call.decoded.op, self._log.non_finite
+        dtype, values = call.decoded.operands[touch.field].access.view.dtype, _values(call, touch)
+        if marks is None and not non_finite.has_any(values, dtype):
+            return None
+
+        def new(kind: str) -> int:
+            origin = Origin(op, kind, touch.tile.label, self.nest.position())
+            return table.shared(op) or table.add(origin, op)
+
+        flowed = np.zeros(values.shape, np.uint16) if marks is None else marks
+        given = non_finite.in_constants(call.decoded)
+        return non_finite.settled(flowed, values, dtype, given, new)
+
+    def _write_registers(self, call: Call, profile: Profile, results: Marked) -> None:
+        self._lanes(call)[...] = UNWRITTEN if profile.spoils_registers else results.get(REGISTERS, 0)
+
+    def _load_scalar(self, op: Instruction, marks: Array | None) -> None:
+        mark = self._scalars[op.results[0]] = 0 if marks is None else int(marks.max())
+        if mark in UNDEFINED:
+            self.values.pop(op.results[0], None)
+
+    def _contests(
+        self, call: Call, profile: Profile, touches: dict[str, Touch]
+    ) -> dict[str, tuple[list[Conflict], Array | None]]:
+        """For each write to shared memory, its rivals, and the bits that it is about to replace."""
+        contests = {}
+        for role in profile.roles:
+            if role.writes and role.is_contested:
+                touch = touches[role.field]
+                conflicts = self._history.conflicts(touch)
+                is_telling = conflicts and self.knows(touch.tile)
+                contests[role.field] = conflicts, _values(call, touch).copy() if is_telling else None
+        return contests
+
+    def _settle_contest(
+        self, call: Call, touch: Touch, conflicts: list[Conflict], before: Array | None, is_known: bool
+    ) -> None:
+        changed = None
+        if before is not None and is_known:
+            changed = bits(before) != bits(_values(call, touch))
+        self._history.wrote(call.decoded.op, touch, conflicts, changed)
+
+    def _report_lost_bits(
+        self, op: Instruction, dst: Touch, lost: tuple[Array, Array, Array], marks: Array | None
+    ) -> None:
+        is_off, exact, found = lost
+        if marks is not None:  # undefined integers may be anything
+            is_off = is_off & (_shaped(marks, is_off.shape) == 0)
+        if is_off.any():
+            first = np.unravel_index(is_off.argmax(), is_off.shape)
+            message = precision.describe(op, exact[first], found[first])
+            self._report(Code.INTEGER_PRECISION, WARNING, op, dst, message)
+
+
+_VIEWS = ops.AccessPatternOp | ops.MemberOp
+
+
+def _placed(window: Window, pointer: Pointer, cells_in_row: int) -> Window:
+    start = pointer.partition * cells_in_row + pointer.offset * window.shape[-1]
+    return Window(start, *window[1:]) if start else window
+
+
+def _values(call: Call, touch: Touch) -> Array:
+    array = call.array(touch.field)
+    return array if touch.window.rows is None else array[touch.window.rows]
+
+
+def _shaped(marks: Array, shape: tuple[int, ...]) -> Array:
+    """From a flow's result, which has as many elements or else broadcasts to the rows."""
+    size = int(np.prod(shape))
+    if marks.size != size:
+        marks = np.broadcast_to(marks, (shape[0], size // max(1, shape[0])))
+    return marks.reshape(shape)

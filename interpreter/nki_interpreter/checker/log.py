@@ -1,0 +1,114 @@
+"""The findings of a run, each once, and the reasons behind the marks on its data."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from collections.abc import Iterable
+
+import numpy as np
+from xdsl.ir import Operation
+
+from nki_dialect.diagnostics import ERROR, WARNING, Code, Finding, Iteration, KernelError, Note, call_stack, note_at
+from nki_interpreter.checker.origins import (
+    MADE_NON_FINITE,
+    TAKEN,
+    UNDEFINED,
+    Origin,
+    Table,
+    Taker,
+)
+from nki_interpreter.memory import Array
+from nki_interpreter.stepping import Tile
+from nki_interpreter.stepping.nest import Position, iterations
+
+_COUNTED_AT_ONCE = 1 << 20
+
+
+class Log:
+    def __init__(self) -> None:
+        self.findings: list[Finding] = []
+        self.undefined = Table[Origin](UNDEFINED)
+        self.non_finite = Table[Origin](MADE_NON_FINITE)
+        self.takers = Table[Taker](TAKEN)
+        self.clobbered_reads: set[int] = set()
+        """The marks of those whose instruction made use of the bytes."""
+        self.psum_writers: list[Operation] = []
+        self._psum_marks: dict[Operation, int] = {}
+        self._reported: set[tuple[Code, Operation]] = set()
+
+    def is_new(self, code: Code, op: Operation) -> bool:
+        return (code, op) not in self._reported
+
+    def report(
+        self,
+        code: Code,
+        severity: str,
+        op: Operation,
+        message: str,
+        tile: str | None = None,
+        position: Position = (),
+        notes: Iterable[Note | None] = (),
+        fix: str | None = None,
+    ) -> None:
+        if self.is_new(code, op):
+            self._reported.add((code, op))
+            stack, related, where = call_stack(op), filter(None, notes), iterations(position)
+            self.findings.append(
+                Finding.at(stack, code, severity, message, related, tile=tile, iteration=where, fix=fix)
+            )
+
+    def adopt(self, error: KernelError, iteration: tuple[Iteration, ...] = ()) -> None:
+        for finding in error.findings:
+            same = (finding.code, finding.file, finding.line, finding.notes)
+            if all((old.code, old.file, old.line, old.notes) != same for old in self.findings):
+                self.findings.append(replace(finding, iteration=iteration))
+
+    def psum_writer(self, op: Operation) -> int:
+        """A mark that counts from 1 in `psum_writers`."""
+        if op not in self._psum_marks:
+            self.psum_writers.append(op)
+            self._psum_marks[op] = len(self.psum_writers)
+        return self._psum_marks[op]
+
+    def reached(self, marks: Iterable[int], sink: Operation, what: str) -> None:
+        """Report where marked data began, now that it has come to matter."""
+        for mark in marks:
+            if mark in UNDEFINED:
+                self._undefined(self.undefined.events[mark], note_at(sink, f"it reaches {what} here"))
+            elif mark in MADE_NON_FINITE:
+                op, kind, tile, position, *_ = self.non_finite.events[mark]
+                message = f"{op.name} makes {kind} in `{tile}`, which reaches {what}"
+                self.report(Code.NON_FINITE, WARNING, op, message, tile, position)
+
+    def report_harmless_clobbers(self) -> None:
+        for mark in sorted(self.clobbered_reads, reverse=True):
+            self._undefined(self.undefined.events[mark], None)
+
+    def _undefined(self, origin: Origin, sink: Note | None) -> None:
+        op, field, tile, position, place, taker = origin
+        reads = f"`{field}` of {op.name} reads"
+        if taker is None:
+            message = f"{reads} elements of `{tile}` that nothing has written"
+            self.report(Code.UNINITIALIZED_READ, ERROR, op, message, tile, position, [place, sink])
+            return
+        other = f"another `{tile}`" if taker.tile == tile else f"`{taker.tile}`"
+        message = f"{reads} bytes of `{tile}` that {other} has overwritten"
+        notes = [note_at(taker.op, f"{taker.op.name} takes them here"), place, taker.place, sink]
+        severity = WARNING if sink is None else ERROR
+        self.report(Code.CLOBBERED_TILE, severity, op, message, tile, position, notes)
+
+
+def place_of(tile: Tile) -> Note:
+    kind, where = tile.type, ""
+    if tile.address is not None:
+        partition, byte = tile.address
+        where = f", at bytes {byte} to {byte + kind.row_bytes} from partition {partition}"
+    return note_at(tile.definition, f"`{tile.label}` is {kind.describe()}{where}")
+
+
+def distinct(marks: Array) -> list[int]:
+    """Those above 0, highest first. It is much quicker than `np.unique`."""
+    is_present, flat = np.zeros(1 << 16, bool), marks.reshape(-1)
+    for start in range(0, flat.size, _COUNTED_AT_ONCE):
+        is_present[flat[start : start + _COUNTED_AT_ONCE]] = True
+    return [int(mark) for mark in np.flatnonzero(is_present)[::-1] if mark]

@@ -1,0 +1,78 @@
+"""What the checker keeps beside each tensor."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from nki_dialect.analysis.access import Access
+from nki_dialect.enums import Space
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.types import tensor_type
+from nki_interpreter.checker.marks import Marks, Window
+from nki_interpreter.checker.origins import UNWRITTEN
+from nki_interpreter.stepping import Tile
+
+
+@dataclass(eq=False, slots=True)
+class Shadow:
+    cell: int
+    """Its size in bytes."""
+    marks: Marks
+    """Whether each element is sound, or else why not."""
+    tenant: Any = None
+    """For a placed tile, its entry among those that share the memory."""
+    foreign: Marks | None = None
+    """In PSUM, what a matmul must not add to."""
+    stamps: Marks | None = None
+    """When each element was written, for loops that may carry nothing."""
+    histories: dict[int, tuple[Marks, Marks]] = field(default_factory=dict)
+    """The last write and the last read by each core."""
+
+    def blank(self) -> Marks:
+        return Marks(self.marks.shape)
+
+
+class Touch(NamedTuple):
+    """One operand of one execution of an instruction."""
+
+    field: str
+    tile: Tile
+    shadow: Shadow
+    window: Window
+
+
+class Cells:
+    """The size of each tensor's cells. Placed tiles can share bytes, so they share one size."""
+
+    def __init__(self, accesses: Iterable[Access]) -> None:
+        self._sizes: dict[SSAValue | Space, int] = defaultdict(int)
+        self._keys: dict[SSAValue, SSAValue | Space] = {}
+        for access in accesses:
+            key = self._keys.get(access.root) or self._enter(access.root)
+            self._sizes[key] = math.gcd(self._sizes[key], access.view.dtype.itemsize)
+
+    def _enter(self, root: SSAValue) -> SSAValue | Space:
+        kind, owner = tensor_type(root), root.owner
+        addresses = owner.addresses() if isinstance(owner, Allocation) else []
+        key = self._keys[root] = kind.space if addresses else root
+        steps = (step for _, byte in addresses for step in (byte.constant, *byte.terms.values()))
+        self._sizes[key] = math.gcd(self._sizes[key], kind.dtype.itemsize, *steps)
+        return key
+
+    def size(self, root: SSAValue) -> int:
+        return self._sizes[self._keys.get(root) or self._enter(root)]
+
+    def shadow(self, tile: Tile) -> Shadow:
+        if tile.shadow is None:
+            cell, kind = self.size(tile.root), tile.type
+            first = UNWRITTEN if isinstance(tile.root.owner, Allocation) else 0
+            tile.shadow = Shadow(cell, Marks((kind.rows, kind.row_bytes // cell), first, np.uint16))
+        shadow: Shadow = tile.shadow
+        return shadow

@@ -1,0 +1,132 @@
+"""What the checker works out before a run, for the function and for each instruction."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from nki_dialect import dtypes, ops
+from nki_dialect.analysis.access import Access, accesses
+from nki_dialect.enums import Engine, ReduceCommand, Space
+from nki_dialect.markers import CLASSIC, LOOP_REDUCE
+from nki_dialect.ops.control import ScopeKind, is_scope
+from nki_dialect.ops.cores import Meeting
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import VECTOR_REGISTERS, Instruction
+from nki_dialect.targets import target_of
+from nki_dialect.types import tensor_type
+from nki_interpreter.checker import carried, precision
+from nki_interpreter.checker.marks import Window
+from nki_interpreter.checker.shadow import Cells
+from nki_interpreter.engines import Decoded
+from nki_interpreter.semantics.forms import ACCUMULATE
+
+_ANY_PARTITION = ("dst_scale", "stationary_scale", "moving_scale")
+"""The scales of several MX tiles are packed into the spare rows of one quadrant."""
+
+
+@dataclass(slots=True)
+class Role:
+    """That of one operand."""
+
+    field: str
+    window: Window
+    cells_in_row: int
+    reads: bool
+    """Whether its values count. A `dst` that is only partly written is not read."""
+    writes: bool
+    starts_every: int
+    """Its first partition must be a multiple of this."""
+    is_contested: bool
+    may_carry: bool
+
+
+@dataclass(slots=True)
+class Profile:
+    roles: list[Role]
+    always_flows: bool
+    """Whether the flow is needed for sound operands too, to tell what is written."""
+    has_registers: bool
+    spoils_registers: bool
+    is_matmul: bool
+    suits_matmuls: bool
+    """Whether a matmul may add to what it writes."""
+    risks_integers: bool
+
+
+class Survey:
+    def __init__(self, function: FuncOp) -> None:
+        self.target, self._is_classic = target_of(function), CLASSIC in function.attributes
+        self.written: set[SSAValue] = set()
+        self._read: set[SSAValue] = set()
+        programs: dict[SSAValue, set[Operation]] = defaultdict(set)
+        everything: list[Access] = []
+        for top in function.body.ops:
+            for op in top.walk():
+                for access in accesses(op) if isinstance(op, Instruction) else ():
+                    everything.append(access)
+                    (self.written if Use.WRITE in access.use else self._read).add(access.root)
+                    if not access.view.space.on_chip and is_scope(top, ScopeKind.KERNEL):
+                        programs[access.root].add(top)
+        end = function.body.block.last_op
+        assert end is not None
+        self.results = list(map(Access.to, end.operands))
+        self.cells = Cells([*everything, *self.results])
+        self._contested = {root for root in self.written if len(programs.get(root, ())) > 1}
+        self._profiles: dict[Instruction, Profile] = {}
+
+    def window(self, access: Access) -> Window:
+        return Window.of(access, tensor_type(access.root), self.cells.size(access.root))
+
+    def profile(self, decoded: Decoded) -> Profile:
+        if (known := self._profiles.get(decoded.op)) is None:
+            known = self._profiles[decoded.op] = self._profile(decoded)
+        return known
+
+    def _profile(self, decoded: Decoded) -> Profile:
+        op, fields = decoded.op, decoded.constants
+        is_matmul = ACCUMULATE in fields or ACCUMULATE in decoded.variables
+        engine = op.runs_on(self.target)
+        updated = [name for name, o in decoded.operands.items() if o.reads and o.writes]
+        is_narrowed = is_matmul or isinstance(op, ops.MaskedCopyOp | ops.DmaScatterOp)
+        is_partial = not is_narrowed and not all(op.sets(name, {}) for name in updated)
+        is_idle = fields.get("reduce_cmd") is ReduceCommand.idle
+        return Profile(
+            roles=[self._role(op, o.access, engine) for o in decoded.operands.values()],
+            always_flows=is_partial or isinstance(op, Meeting),
+            has_registers=decoded.lanes is not None and decoded.lanes.dtype is dtypes.float32,
+            spoils_registers=is_idle and decoded.lanes == VECTOR_REGISTERS,
+            is_matmul=is_matmul,
+            suits_matmuls=engine is Engine.tensor
+            or (isinstance(op, ops.MemsetOp) and op.value == 0),
+            risks_integers=precision.is_at_risk(decoded),
+        )
+
+    def _role(self, op: Instruction, access: Access, engine: Engine) -> Role:
+        root, view, writes = access.root, access.view, Use.WRITE in access.use
+        is_barrier = isinstance(op, ops.CoreBarrierOp)
+        is_sequenced = is_barrier or isinstance(op, ops.ScalarLoadOp | ops.ScalarStoreOp)
+        is_free = engine is Engine.dma or is_sequenced or access.field in _ANY_PARTITION
+        is_bound = view.space.on_chip and not is_free
+        is_followed = self._is_classic and root in self._read and root in self.written
+        is_declared = not writes and LOOP_REDUCE in op.attributes
+        return Role(
+            field=access.field,
+            window=self.window(access),
+            cells_in_row=tensor_type(root).row_bytes // self.cells.size(root),
+            reads=not is_barrier and (not writes or (access.field == "dst" and _adds(op))),
+            writes=writes,
+            starts_every=self.target.start_partitions(view.rows).step if is_bound else 1,
+            is_contested=root in self._contested and not isinstance(op, Meeting),
+            may_carry=is_followed
+            and not is_declared
+            and view.space is not Space.REGISTER
+            and carried.may_carry(op, root),
+        )
+
+
+def _adds(op: Instruction) -> bool:
+    return isinstance(op, ops.DmaGatherOp | ops.DmaScatterOp) and op.adds
