@@ -14,7 +14,7 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser, ParserState
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Token
+from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from nki_dialect.diagnostics import Code, Frame, KernelError, RuleError, location_of
@@ -51,8 +51,8 @@ class _LocatingParser(Parser):
     """Gives an op without a location its position in the file, and every failure a position."""
 
     def __init__(self, context: Context, text: str, name: str, line_offset: int) -> None:
-        super().__init__(context, text, name)
-        self._parser_state = ParserState(_UnicodeLexer(self.lexer.input))
+        super().__init__(context, "", name)  # or xDSL's own lexer would read the first token
+        self._parser_state = ParserState(_UnicodeLexer(Input(text, name)))
         self.file, self.line_offset = name, line_offset
         self.line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
 

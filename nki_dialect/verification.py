@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from xdsl.dialects.arith import CMPI_COMPARISON_OPERATIONS as _COMPARISONS
+from xdsl.dialects.arith import CmpiOp
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -120,6 +122,8 @@ def _verify_alone(op: Operation) -> None:
             if name in op.attributes:
                 raise VerifyException(f"{name} belongs on the outermost module")
     op.verify(verify_nested_ops=False)
+    if isinstance(op, CmpiOp) and not 0 <= op.predicate.value.data < len(_COMPARISONS):
+        raise VerifyException(f"there is no comparison {op.predicate.value.data}")
     if isinstance(op, FuncOp) and op.body.blocks:
         _verify_kernel(op)
 

@@ -4,22 +4,28 @@ from typing import TYPE_CHECKING
 
 from nki_dialect import Finding, KernelError, Note
 from nki_dialect.analysis.usage import MemoryUse
-from nki_dialect.diagnostics import KernelWarning
+from nki_dialect.diagnostics import Iteration, KernelWarning
 from nki_dialect.remarks import Remark
 from nki_frontend.activation import activate
 from nki_frontend.api import collectives, compiler, isa, language, lnc, typing
 from nki_frontend.api import dtypes as dtype
 from nki_frontend.api import host_tensors as tensor
 from nki_frontend.api.catalogue import explain_missing
-from nki_frontend.kernel import Kernel, execute, jit, simulate
+from nki_frontend.checking.check import check, multi_rank_check
+from nki_frontend.checking.findings import Findings
+from nki_frontend.kernel import Kernel, dump, execute, jit, simulate
 from nki_frontend.program import Program
 from nki_frontend.ranks import multi_rank_execute, multi_rank_simulate
 from nki_frontend.tensors import TensorSpec
+from nki_interpreter.stepping.dumps import Dump
 from nki_interpreter.timing import Estimate
 
 __all__ = [
+    "Dump",
     "Estimate",
     "Finding",
+    "Findings",
+    "Iteration",
     "Kernel",
     "KernelError",
     "KernelWarning",
@@ -29,14 +35,17 @@ __all__ = [
     "Remark",
     "TensorSpec",
     "activate",
+    "check",
     "collectives",
     "compiler",
     "dtype",
+    "dump",
     "execute",
     "isa",
     "jit",
     "language",
     "lnc",
+    "multi_rank_check",
     "multi_rank_execute",
     "multi_rank_simulate",
     "simulate",

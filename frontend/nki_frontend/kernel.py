@@ -6,7 +6,8 @@ import copy
 import functools
 import operator
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self, TypedDict, Unpack, overload
 
 from nki_dialect.diagnostics import Code, KernelTypeError
@@ -19,6 +20,7 @@ from nki_frontend.contracts.contract import Contract
 from nki_frontend.launch import Launch, Options
 from nki_frontend.program import Program
 from nki_frontend.schedule import edges_of
+from nki_interpreter.stepping.dumps import Dump
 
 PRECISION_VARIABLE = "NKI_PRECISE_FP"
 
@@ -121,8 +123,24 @@ def jit(
 
 def prepared(launch: Launch) -> Program:
     if os.environ.get(PRECISION_VARIABLE) == "0":
-        return launch.trace()._in_full_precision()
-    return cached(launch.key, lambda: launch.trace().lower())
+        return launch.trace(shows_values=True)._in_full_precision()
+    return cached(launch.key, lambda: launch.trace(shows_values=True).lower())
+
+
+Watcher = Callable[[Kernel, Callable[[], Sequence[Launch]]], AbstractContextManager[None]]
+WATCHERS: list[Watcher] = []
+"""The last is entered round every launch, with the kernel and a maker of its launches."""
+
+
+def watched(kernel: Kernel, ranks: Callable[[], Sequence[Launch]]) -> AbstractContextManager[None]:
+    return WATCHERS[-1](kernel, ranks) if WATCHERS else nullcontext()
+
+
+def launched(kernel: Kernel, ranks: Callable[[], Sequence[Launch]], reference: bool) -> list[Any]:
+    with watched(kernel, ranks):
+        launches = ranks()
+        program = prepared(launches[0])
+        return program.run_ranks([launch.tensors() for launch in launches], reference=reference)
 
 
 def simulate(
@@ -135,8 +153,23 @@ def simulate(
     jitted = jit(kernel, platform_target=platform_target)
 
     def run(*args: object, **kwargs: object) -> Any:
+        return launched(jitted, lambda: [jitted._launch(args, kwargs)], reference)[0]
+
+    return functools.update_wrapper(run, jitted, updated=())
+
+
+def dump(
+    kernel: Callable[..., Any], line: int, file: str | None = None
+) -> Callable[..., list[Dump]]:
+    """A function that runs `kernel`, and gives every tensor that a line writes, each time.
+
+    `file` may be the end of a path, and is the kernel's own by default.
+    """
+    jitted = jit(kernel)
+
+    def run(*args: object, **kwargs: object) -> list[Dump]:
         launch = jitted._launch(args, kwargs)
-        return prepared(launch).run(*launch.tensors(), reference=reference)
+        return launch.trace(shows_values=True).dump(*launch.tensors(), line=line, file=file)
 
     return functools.update_wrapper(run, jitted, updated=())
 

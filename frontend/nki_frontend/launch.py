@@ -18,14 +18,15 @@ from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api.instructions.tensor_engine import saturates_mx
-from nki_frontend.classic.counters import warn_of_counters
+from nki_frontend.classic.counters import advise_of_escapes, warn_of_counters
 from nki_frontend.classic.tensor import Tensor, as_result
 from nki_frontend.contracts.contract import UNREPEATABLE, Contract
 from nki_frontend.fingerprint import fingerprint
+from nki_frontend.live import LiveValues
 from nki_frontend.pausing import collector_paused
 from nki_frontend.program import Program
 from nki_frontend.schedule import Edge, check_schedule
-from nki_frontend.tensors import check_has_data, is_tensor, type_of
+from nki_frontend.tensors import check_has_data, data_of, is_tensor, type_of
 from nki_frontend.trees import map_leaves
 from nki_interpreter.memory import Array
 
@@ -83,6 +84,9 @@ class Launch:
         with self._at_definition():
             for name, tensor in self._tensors:
                 check_has_data(name, tensor)
+        return self.given_tensors()
+
+    def given_tensors(self) -> list[object]:
         return [tensor for _, tensor in self._tensors]
 
     def first_difference(self, other: Launch) -> str | None:
@@ -101,7 +105,8 @@ class Launch:
         rest = settings, names, tuple(self._types), self._constraints
         return None if python is None else (python, rest)
 
-    def trace(self) -> Program:
+    def trace(self, *, shows_values: bool = False) -> Program:
+        """With `shows_values`, the kernel may look at its tensors."""
         grid, options = self._grid, self._options
         recorder = Recorder(self._target, grid, unroll_plain_loops=options.unroll_plain_loops)
         recorder.is_classic = options.is_classic
@@ -113,6 +118,8 @@ class Launch:
         ]
         with self._at_definition():
             trace.modify(self._contract.check(self._arguments(inputs)))
+        if shows_values:
+            recorder.peek = self._live_values(recorder, inputs)
         with collector_paused():
             outcomes = [
                 trace.run(program, self._bound_to(inputs))
@@ -125,10 +132,17 @@ class Launch:
                     check_schedule(recorder, options.schedule)
             if options.is_classic:
                 warn_of_counters(recorder)
+                advise_of_escapes(recorder)
             module = new_module(trace.finish(results), self._target)
-        self._is_repeatable = recorder not in UNREPEATABLE
+        self._is_repeatable, recorder.peek = recorder not in UNREPEATABLE, None
         skeleton = map_leaves(outcomes[0], _hole_for_tensor)
         return Program._unverified(module, functools.partial(_filled, skeleton))
+
+    def _live_values(self, recorder: Recorder, inputs: Sequence[NkiTensor]) -> LiveValues:
+        def arrays() -> list[Array | None]:
+            return list(itertools.starmap(data_of, self._tensors))
+
+        return LiveValues(recorder, [view.storage for view in inputs], arrays)
 
     def _arguments(self, inputs: Sequence[object]) -> dict[str, Any]:
         remaining = iter(inputs)

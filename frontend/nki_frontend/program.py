@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,19 +15,24 @@ from xdsl.utils.exceptions import ParseError
 
 from nki_dialect.analysis.size import check_size
 from nki_dialect.analysis.usage import MemoryUse, memory_use
-from nki_dialect.diagnostics import Code, RuleError
+from nki_dialect.diagnostics import Code, Finding, KernelError, RuleError
 from nki_dialect.dialect import new_context
 from nki_dialect.files import replacing
+from nki_dialect.progress import begin_phase
 from nki_dialect.remarks import Remark, remarks
 from nki_dialect.targets import target_of
 from nki_dialect.text import located_parse_error, parse_module, print_module
+from nki_dialect.types import tensor_type
 from nki_dialect.verification import kernels, verify
+from nki_frontend.checking.findings import Findings
+from nki_frontend.checking.review import known_codes, review
 from nki_frontend.frameworks import is_torch, to_torch
 from nki_frontend.pausing import collector_paused
-from nki_frontend.tensors import as_array
-from nki_interpreter.executable import Executable
+from nki_frontend.tensors import TensorSpec, as_array, check_has_data, data_of, is_tensor
+from nki_interpreter.executable import Executable, check_arguments
 from nki_interpreter.full_precision import FullPrecision
 from nki_interpreter.memory import Array
+from nki_interpreter.stepping.dumps import Dump, dump
 from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 from nki_lowering.pipeline import parse_pipeline
 
@@ -87,6 +92,7 @@ class Program:
     def lower(self, passes: str = "nki-lower") -> Program:
         """A new program, after the passes that `nki-opt -p` would take."""
         pipeline = parse_pipeline(passes)
+        begin_phase("lowering")
         with collector_paused():
             module = self._module.clone()
             pipeline.apply(new_context(), module)
@@ -111,6 +117,50 @@ class Program:
         if any(map(is_torch, itertools.chain(*ranks))):
             results = [list(map(to_torch, outputs)) for outputs in results]
         return list(map(self._packaging, results))
+
+    def check(self, *tensors: object, ignore: Iterable[str] | str = ()) -> Findings:
+        """The faults of a run on the tensor arguments, as `nki.check` gives them.
+
+        A tensor may be only a shape and a dtype. Without any, all are taken to be so.
+        """
+        ignored = known_codes(ignore)
+        if not tensors:
+            kinds = map(tensor_type, self._function().args)
+            tensors = tuple(TensorSpec(kind.shape, kind.dtype) for kind in kinds)
+        return review(self._findings([tensors]), ignored)
+
+    def _findings(self, ranks: Sequence[Sequence[object]], is_legal: bool = True) -> list[Finding]:
+        # Imported here, since most launches never check.
+        from nki_frontend.checking.placement import placement_findings
+        from nki_interpreter.checker import check_run
+
+        function, arrays = self._function(), list(map(self._data, ranks))
+        try:
+            check_size(function)
+        except KernelError as error:
+            return error.findings
+        with collector_paused():
+            placing = placement_findings(self._module) if is_legal else []
+            return placing + check_run(function, arrays)
+
+    def dump(self, *tensors: object, line: int, file: str | None = None) -> list[Dump]:
+        """Every tensor that a source line writes in a run, each time that it does."""
+        check_size(function := self._function())
+        return dump(function, self._data(tensors, needs_all=True), line, file)
+
+    def _data(self, tensors: Sequence[object], needs_all: bool = False) -> list[Array | None]:
+        """The arrays of the tensor arguments, once their types have been checked."""
+        function = self._function()
+        try:
+            for position, tensor in enumerate(tensors):
+                if needs_all or not is_tensor(tensor):
+                    check_has_data(position, tensor)
+            arrays = list(itertools.starmap(data_of, enumerate(tensors)))
+        except RuleError as error:
+            raise error.at_op(function) from None
+        pairs = zip(tensors, arrays, strict=True)
+        check_arguments(function, [tensor if array is None else array for tensor, array in pairs])
+        return arrays
 
     def memory(self) -> MemoryUse:
         """How much of the chip the tiles take. They must have been placed."""

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from nki_dialect.diagnostics import Code
 from nki_dialect.tracer.sites import error_here
-from nki_frontend.kernel import jit, prepared
+from nki_frontend.kernel import jit, launched
+from nki_frontend.launch import Launch
 
 Call: TypeAlias = tuple[Sequence[object], Mapping[str, object]]
 
@@ -20,6 +22,15 @@ def multi_rank_simulate(
     reference: bool = False,
 ) -> list[Any]:
     """What each rank returns for its `(args, kwargs)`. Only their tensors' contents may differ."""
+    ranks = partial(launches_of, kernel, world_size, per_rank_inputs)
+    return launched(jit(kernel), ranks, reference)
+
+
+def launches_of(
+    kernel: Callable[..., Any],
+    world_size: int,
+    per_rank_inputs: Mapping[int, Call] | Sequence[Call],
+) -> list[Launch]:
     is_mapping = isinstance(per_rank_inputs, Mapping)
     ranks = set(per_rank_inputs if is_mapping else range(len(per_rank_inputs)))
     if world_size < 1 or ranks != set(range(world_size)):
@@ -36,8 +47,7 @@ def multi_rank_simulate(
         if (name := launches[rank].first_difference(launches[0])) is not None:
             message = f"all ranks run one program, but `{name}` differs between ranks 0 and {rank}"
             raise error_here(message, Code.BAD_ARGUMENT)
-    tensors = [launch.tensors() for launch in launches]
-    return prepared(launches[0]).run_ranks(tensors, reference=reference)
+    return launches
 
 
 def multi_rank_execute(

@@ -12,6 +12,7 @@ from nki_dialect.diagnostics import Code, KernelTypeError, RuleError
 from nki_dialect.dtypes import ALL_DTYPES, find_dtype
 from nki_dialect.enums import Space
 from nki_dialect.tracer.scalars import NkiScalar
+from nki_dialect.tracer.tensor import NkiTensor
 from nki_dialect.types import TensorType
 from nki_frontend.frameworks import from_torch, is_torch
 from nki_interpreter.memory import Array
@@ -50,6 +51,12 @@ def check_has_data(name: object, tensor: object) -> None:
     if not hasattr(tensor, "__array__"):
         message = f"argument `{name}` must be an array for the kernel to run, found {tensor!r}"
         raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError)
+
+
+def data_of(name: object, tensor: object) -> Array | None:
+    """None for what is only a shape and a dtype."""
+    is_placeholder = isinstance(tensor, NkiTensor) or getattr(tensor, "is_meta", False)
+    return None if is_placeholder or not hasattr(tensor, "__array__") else as_array(name, tensor)
 
 
 def as_array(name: object, tensor: object) -> Array:

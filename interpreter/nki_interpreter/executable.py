@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -98,35 +99,49 @@ class Executable:
                 aliased = True
                 if _layout(written) != _layout(array) and not all(map(_is_dense, (written, array))):
                     problem = (
-                        f"is written and overlaps `{self._name(other)}`, so both must be "
+                        f"is written and overlaps `{_name(self._function, other)}`, so both must be "
                         "contiguous and in the machine's byte order"
                     )
                     raise self._error(position, problem, KernelValueError)
         return aliased
 
-    def _name(self, position: int) -> str:
-        return self._function.args[position].name_hint or str(position)
-
     def _error(self, position: int, problem: str, kind: type[KernelError]) -> KernelError:
-        message = f"argument `{self._name(position)}` {problem}"
-        return RuleError(message, Code.BAD_ARGUMENT, kind).at_op(self._function)
+        return _argument_error(self._function, position, problem, kind)
 
     def _check(self, arguments: Sequence[Array]) -> None:
-        if len(arguments) != len(self._types):
-            message = f"expected {len(self._types)} tensors, found {len(arguments)}"
-            raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError).at_op(self._function)
+        check_arguments(self._function, arguments)
         for position, array in enumerate(arguments):
-            expected = self._types[position]
-            stored_as = find_dtype(array.dtype)
-            same_dtype = stored_as is not None and stored_as.dtype == expected.dtype.dtype
-            if not same_dtype or (array.shape or (1,)) != expected.shape:
-                problem = f"must be {expected.shape} {expected.dtype}"
-                problem += f", found {array.shape} {array.dtype}"
-                kind = KernelValueError if same_dtype else KernelTypeError
-                raise self._error(position, problem, kind)
             if self._written[position] and not array.flags.writeable:
                 problem = "is written by the kernel, but the array is read-only"
                 raise self._error(position, problem, KernelValueError)
+
+
+def check_arguments(function: FuncOp, arguments: Sequence[Any]) -> None:
+    """Each needs only a shape and a dtype."""
+    if len(arguments) != len(function.args):
+        message = f"expected {len(function.args)} tensors, found {len(arguments)}"
+        raise RuleError(message, Code.BAD_ARGUMENT, KernelTypeError).at_op(function)
+    for position, array in enumerate(arguments):
+        expected, stored_as = tensor_type(function.args[position]), find_dtype(array.dtype)
+        same_dtype = stored_as is not None and stored_as.dtype == expected.dtype.dtype
+        if not same_dtype or (tuple(array.shape) or (1,)) != expected.shape:
+            problem = (
+                f"must be {expected.shape} {expected.dtype}"
+            problem += f", found {array.shape} {array.dtype}"
+            )
+            kind = KernelValueError if same_dtype else KernelTypeError
+            raise _argument_error(function, position, problem, kind)
+
+
+def _name(function: FuncOp, position: int) -> str:
+    return function.args[position].name_hint or str(position)
+
+
+def _argument_error(
+    function: FuncOp, position: int, problem: str, kind: type[KernelError]
+) -> KernelError:
+    message = f"argument `{_name(function, position)}` {problem}"
+    return RuleError(message, Code.BAD_ARGUMENT, kind).at_op(function)
 
 
 def _is_written(tensor: SSAValue) -> bool:

@@ -24,11 +24,14 @@ def print_remarks(module: ModuleOp) -> None:
         print(remark, file=sys.stderr)
 
 
-def exit_status(tool: str, command: Callable[[], None]) -> int:
-    """Run the command. In Python's development mode, an unforeseen error keeps its traceback."""
+def exit_status(tool: str, command: Callable[[], bool | None]) -> int:
+    """Run the command, which may say that it has found a fault.
+
+    In Python's development mode, an unforeseen error keeps its traceback.
+    """
     status, prefix = _FAULT, f"{tool}: error:"
     try:
-        command()
+        has_fault = command()
         sys.stdout.flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
@@ -53,6 +56,6 @@ def exit_status(tool: str, command: Callable[[], None]) -> int:
             raise
         message = f"{tool}: internal error: {error!r}\nPYTHONDEVMODE=1 shows where it arose."
     else:
-        return 0
+        return _FAULT if has_fault else 0
     print(message.rstrip(), file=sys.stderr)
     return status

@@ -160,13 +160,15 @@ def profile(func: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 def simulate_kernel(kernel: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Run a classic kernel on arrays."""
-    launch = _as_classic(kernel)._launch(args, kwargs)
-    program = launching.prepared(launch)
-    try:
-        return program.run(*launch.tensors())
-    except KernelIndexError as error:
-        # Callers expect exactly NumPy's error from a run-time index, so the details are its cause.
-        raise IndexError("out of bounds") from error
+    classic = _as_classic(kernel)
+    with launching.watched(classic, lambda: [classic._launch(args, kwargs)]):
+        launch = classic._launch(args, kwargs)
+        program = launching.prepared(launch)
+        try:
+            return program.run(*launch.tensors())
+        except KernelIndexError as error:
+            # Callers expect exactly NumPy's error from a run-time index, so ours is its cause.
+            raise IndexError("out of bounds") from error
 
 
 def force_auto_alloc(func: Callable[..., Any] | None = None) -> Any:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from nki_frontend.tools.array_files import write_npy, write_npz, write_safetensors
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -48,38 +49,34 @@ def _format_number(number: np.generic) -> str:
 
 def check_destinations(paths: Sequence[Path], names: Sequence[str]) -> None:
     """Refuse before a long run what `write_arrays` could not do after it."""
-    if not _is_archive(paths) and [path.suffix for path in paths] != [".npy"] * len(names):
+    if not _archiver(paths) and [path.suffix for path in paths] != [".npy"] * len(names):
         raise UsageError(
-            f"-o needs one .npz file, or one .npy file for each of {list(names)}, "
+            f"-o needs one .npz or .safetensors file, or one .npy file for each of {list(names)}, "
             f"found {list(map(str, paths))}"
         )
     if len({path.resolve() for path in paths}) < len(paths):
         raise UsageError("-o names the same file twice")
     for path in paths:
-        if path.is_dir() or not path.parent.is_dir():
-            raise UsageError(f"-o needs a file in a directory that exists, found {path}")
+        check_destination("-o", path)
+
+
+def check_destination(option: str, path: Path) -> None:
+    if path.is_dir() or not path.parent.is_dir():
+        raise UsageError(f"{option} needs a file in a directory that exists, found {path}")
 
 
 def write_arrays(paths: Sequence[Path], arrays: Mapping[str, Array]) -> None:
     """No file is replaced until all are written."""
     with ExitStack() as stack:
         files = [stack.enter_context(replacing(path)) for path in paths]
-        if _is_archive(paths):
-            with ZipFile(files[0], "w") as archive:
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, _storable(array))
+        if write_archive := _archiver(paths):
+            write_archive(files[0], arrays)
         else:
             for file, array in zip(files, arrays.values(), strict=True):
-                np.save(file, _storable(array))
+                write_npy(file, array)
                 file.flush()
 
 
-def _is_archive(paths: Sequence[Path]) -> bool:
-    return [path.suffix for path in paths] == [".npz"]
-
-
-def _storable(array: Array) -> Array:
-    """The format has no name for the dtypes of ml_dtypes, so they go as raw bytes."""
-    is_numpys_own = array.dtype.type.__module__ == np.__name__
-    return array if is_numpys_own else array.view(np.dtype((np.void, array.itemsize)))
+def _archiver(paths: Sequence[Path]) -> Callable[[IO[bytes], Mapping[str, Array]], None] | None:
+    writers = {".npz": write_npz, ".safetensors": write_safetensors}
+    return writers.get(paths[0].suffix) if len(paths) == 1 else None

@@ -1,153 +1,161 @@
-"""`nki-run`: run a program that is given as IR text."""
+"""`nki-run`: run, check and time a kernel that is given as Python or as IR text."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import sys
-from collections.abc import Sequence
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, redirect_stdout
+from dataclasses import asdict, dataclass, field
 
-from xdsl.dialects.func import FuncOp
-
-from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.usage import MemoryUse
-from nki_dialect.diagnostics import Code, RuleError
-from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction
+from nki_dialect.diagnostics import Code, KernelError
+from nki_dialect.dtypes import find_dtype
 from nki_dialect.ops.memory import Allocation
-from nki_dialect.types import tensor_type
-from nki_dialect.verification import kernels
 from nki_frontend.activation import activate
-from nki_frontend.program import Program
-from nki_frontend.tools.inputs import GENERATORS, make_inputs
+from nki_frontend.checking.findings import Findings
+from nki_frontend.checking.review import review
+from nki_frontend.tools.comparison import Comparison, Tolerance, arrays_in, call_reference, compare_all
 from nki_frontend.tools.outputs import check_destinations, format_array, write_arrays
-from nki_lowering.command import UsageError, exit_status, print_remarks
-from nki_lowering.pipeline import parse_pipeline
+from nki_frontend.tools.progress_bar import showing_progress
+from nki_frontend.tools.run_options import parse_options, settle_options
+from nki_frontend.tools.sources import is_python, load_function, users_code
+from nki_frontend.tools.subject import PythonSubject, Subject, TextSubject
+from nki_interpreter.memory import Array
+from nki_interpreter.timing import Estimate
+from nki_lowering.command import UsageError, exit_status
+
+
+@dataclass
+class _Outcome:
+    findings: Findings = field(default_factory=Findings)
+    outputs: dict[str, Array] = field(default_factory=dict)
+    comparisons: list[Comparison] = field(default_factory=list)
+    memory: MemoryUse | None = None
+    estimate: Estimate | None = None
 
 
 def main(args: Sequence[str] | None = None) -> int:
-    options = _argument_parser().parse_args(args)
-    return exit_status("nki-run", lambda: _run(options))
+    options = parse_options(args)
+    return exit_status("nki-run", lambda: _main(options))
 
 
-def _argument_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="nki-run",
-        description="Run an NKI program on the memory model. Its outputs are its results, "
-        "then the arguments that it writes.",
-        epilog="Exit status: 0 after a clean run, 1 for a fault in the program, 2 for misuse.",
-        allow_abbrev=False,
-    )
-    add = parser.add_argument
-    add("file", help="IR text with one kernel, or - for standard input")
-    add(
-        "-i",
-        "--input",
-        action="append",
-        default=[],
-        metavar="[NAME=]SOURCE",
-        help="one argument, by name or in order: a .npy file, a number, a list such as [1,2], "
-        f"or one of {', '.join(GENERATORS)}",
-    )
-    add("--fill", default="random", metavar="SOURCE", help="the other arguments (default: random)")
-    add("--seed", type=int, default=0, help="the seed of random inputs (default: 0)")
-    add("-p", "--passes", help="passes to apply first, such as nki-lower (default: none)")
-    add("--reference", action="store_true", help="interpret one op at a time")
-    add("--memory", action="store_true", help="also print how much of the chip the tiles take")
-    add("--estimate", action="store_true", help="also print the time that the chip would take")
-    add(
-        "-o",
-        "--output",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="FILE",
-        help="write instead of printing: one .npy file for each output, or one .npz for all",
-    )
-    add("--version", action="version", version=f"nki-run {version('nki-dialect')}")
-    return parser
-
-
-def _run(options: argparse.Namespace) -> None:
+def _main(options: argparse.Namespace) -> bool:
     activate()
-    if options.seed < 0:
-        raise UsageError(f"--seed must not be negative, found {options.seed}")
-    program = _load(options.file, options.passes)
-    kernel = _kernel_of(program)
-    if options.memory or options.estimate:
-        _require_addresses(kernel, "--memory" if options.memory else "--estimate")
-
-    result_names = [f"result{number}" for number in range(len(kernel.function_type.outputs))]
-    names = _argument_names(kernel, taken=result_names)
-    written = _written_arguments(kernel)
-    output_names = result_names + [names[position] for position in written]
-    if options.output:
-        check_destinations(options.output, output_names)
-
-    parameters = dict(zip(names, map(tensor_type, kernel.args), strict=True))
-    arrays = make_inputs(parameters, options.input, options.fill, options.seed)
-    returned = program.run(*arrays, reference=options.reference)
-    results = returned if isinstance(returned, tuple) else () if returned is None else (returned,)
-    outputs = dict(zip(output_names, [*results, *(arrays[i] for i in written)], strict=True))
-
-    if options.output:
-        write_arrays(options.output, outputs)
+    settle_options(options)
+    outcome = _Outcome()
+    shows_progress = sys.stderr.isatty() if options.progress is None else options.progress
+    with (
+        showing_progress(shows_progress, at_once=bool(options.progress)),
+        redirect_stdout(sys.stderr) if options.json else nullcontext(),
+        users_code(),
+    ):
+        try:
+            _work(options, outcome)
+        except KernelError as error:
+            if not options.check and not options.json:
+                raise
+            # What stops a run cannot be silenced.
+            outcome.findings = review([*outcome.findings, *error.findings], frozenset(), silences=False)
+    if options.json:
+        print(json.dumps(_as_json(outcome), indent=2))
     else:
-        for name, array in outputs.items():
-            print(*format_array(name, array), sep="\n")
+        for line in _as_text(outcome, options):
+            print(line)
+        if options.check:
+            sys.stdout.flush()
+            print(outcome.findings, file=sys.stderr)
+    return bool(outcome.findings) or not all(each.matches for each in outcome.comparisons)
+
+
+def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
+    subject = PythonSubject(options) if is_python(options.file) else TextSubject(options)
+    reference = options.compare and load_function(options.compare)
+    if options.check:
+        outcome.findings = review(subject.findings(), options.ignore)
+    if options.memory or options.is_timed:
+        _require_addresses(subject, "--memory" if options.memory else "--estimate")
+    if options.output and not options.dump:
+        check_destinations(options.output, subject.result_names + subject.updated_names)
+
+    wanted = call_reference(reference, subject.arguments) if reference else []
+    if options.is_timed:  # before the run, which may update the inputs
+        _time(subject, options, outcome)
+    if options.dump:
+        outcome.outputs = _dumped(subject, *options.dump)
+    elif not options.shapes_only:
+        outcome.outputs = _run(subject, options.reference)
+    if reference:
+        tolerance = Tolerance(options.rtol, options.atol, options.l2)
+        inputs = subject.arguments.values()
+        outcome.comparisons = compare_all(outcome.outputs, wanted, tolerance, inputs)
+    if options.output:
+        check_destinations(options.output, list(outcome.outputs))
+        write_arrays(options.output, outcome.outputs)
     if options.memory:
-        print(_describe_memory(program.memory()))
-    if options.estimate:
-        print(program.estimate())
+        outcome.memory = subject.program.memory()
 
 
-def _load(file: str, passes: str | None) -> Program:
+def _run(subject: Subject, reference: bool) -> dict[str, Array]:
+    tensors = subject.tensors
+    results = arrays_in(subject.program.run(*tensors.values(), reference=reference))
+    updated = arrays_in([tensors[name] for name in subject.updated_names])
+    return dict(zip(subject.result_names + subject.updated_names, results + updated, strict=True))
+
+
+def _dumped(subject: Subject, file: str | None, line: int) -> dict[str, Array]:
     try:
-        parse_pipeline(passes or "")
-    except ValueError as error:
-        raise UsageError(error) from None
-    if file.endswith(".py"):
-        raise UsageError(f"expected IR text, found {file}; kernel.trace(...).save(path) writes it")
-    program = Program.parse(sys.stdin.buffer.read(), "stdin") if file == "-" else Program.load(file)
-    if passes:
-        program = program.lower(passes)
-        print_remarks(program.module)
-    return program
+        dumps = subject.source.dump(*subject.tensors.values(), line=line, file=file)
+    except KernelError as error:
+        if error.findings[0].code == Code.BAD_ARGUMENT:
+            raise UsageError(f"--dump: {error.findings[0].message}") from None
+        raise
+    named = {}
+    for number, dump in enumerate(dumps):
+        places = [f"p{index}" for index in dump.program] + [f"i{i.number}" for i in dump.iteration]
+        tile = "".join(c if c.isalnum() else "_" for c in dump.tile)
+        named[".".join([str(number), tile, *places])] = dump.values
+    return named
 
 
-def _kernel_of(program: Program) -> FuncOp:
-    functions = kernels(program.module)
-    if len(functions) != 1:
-        message = f"expected one kernel to run, found {len(functions)}"
-        raise RuleError(message, Code.INVALID_IR).at_op(program.module)
-    return functions[0]
+def _time(subject: Subject, options: argparse.Namespace, outcome: _Outcome) -> None:
+    program = subject.program
+    inputs = None if options.shapes_only else list(subject.tensors.values())
+    if options.estimate:
+        outcome.estimate = program.estimate(inputs=inputs)
+    if options.report:
+        program.report(options.report, outcome.findings, inputs=inputs)
+    if options.perfetto:
+        program.perfetto(options.perfetto, inputs=inputs)
 
 
-def _argument_names(kernel: FuncOp, taken: Sequence[str]) -> list[str]:
-    """The names in the text, or the positions where those are missing or ambiguous."""
-    hints = [argument.name_hint for argument in kernel.args]
-    return [
-        hint if hint and [*hints, *taken].count(hint) == 1 else str(position)
-        for position, hint in enumerate(hints)
-    ]
-
-
-def _written_arguments(kernel: FuncOp) -> list[int]:
-    instructions = (op for op in kernel.walk() if isinstance(op, Instruction))
-    written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
-    return [argument.index for argument in kernel.args if argument in written]
-
-
-def _require_addresses(kernel: FuncOp, option: str) -> None:
-    for op in kernel.walk():
+def _require_addresses(subject: Subject, option: str) -> None:
+    for op in subject.function.walk():
         if isinstance(op, Allocation) and op.tile.space.on_chip and op.placement is None:
             raise UsageError(f"{option} needs an address for `{op.label}`: add -p nki-lower")
 
 
-def _describe_memory(use: MemoryUse) -> str:
-    return (
-        f"sbuf: {use.sbuf_bytes} bytes in each partition\n"
-        f"psum: {use.psum_banks} banks\n"
-        f"spilled: {use.spilled_bytes} bytes"
-    )
+def _as_text(outcome: _Outcome, options: argparse.Namespace) -> Iterator[str]:
+    if not options.output and not options.compare:
+        for name, array in outcome.outputs.items():
+            yield from format_array(name, array)
+    yield from map(str, outcome.comparisons)
+    if (use := outcome.memory) is not None:
+        yield f"sbuf: {use.sbuf_bytes} bytes in each partition"
+        yield f"psum: {use.psum_banks} banks"
+        yield f"spilled: {use.spilled_bytes} bytes"
+    if outcome.estimate is not None:
+        yield outcome.estimate.explain() if options.explain else str(outcome.estimate)
+
+
+def _as_json(outcome: _Outcome) -> dict[str, object]:
+    return outcome.findings.to_dict() | {
+        "outputs": [
+            {"name": name, "shape": array.shape, "dtype": str(find_dtype(array.dtype))}
+            for name, array in outcome.outputs.items()
+        ],
+        "comparisons": list(map(asdict, outcome.comparisons)),
+        "memory": outcome.memory and asdict(outcome.memory),
+        "estimate": outcome.estimate and outcome.estimate.to_dict(),
+    }

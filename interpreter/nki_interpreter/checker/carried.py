@@ -76,7 +76,9 @@ def _report(op: Instruction, touch: Touch, loop: Operation, nest: Nest, log: Log
     notes = [note_at(writer, f"`{name}` is written here"), note_at(loop, "in this affine_range")]
     if _is_a_reduction(users):
         severity, fix = WARNING, "use nl.loop_reduce, or nl.sequential_range"
-        message = f"`{name}` is reduced across an affine_range, which the vendor's compiler may refuse"
+        message = (
+            f"`{name}` is reduced across an affine_range, which the vendor's compiler may refuse"
+        )
     else:
         severity, fix = ERROR, "use nl.sequential_range"
         message = f"{op.name} reads what an earlier iteration of an affine_range left in `{name}`"

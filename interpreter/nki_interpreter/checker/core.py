@@ -75,7 +75,9 @@ class Checker(Stepper):
         views = (value.owner for value in op.operands if isinstance(value.owner, _VIEWS))
         for user in (op, *views):
             marks = [self._scalars.get(v, 0) for v in user.operands if v not in self.values]
-            self._log.reached(marks, op, "an address" if isinstance(op, Instruction) else "a condition")
+            self._log.reached(
+                marks, op, "an address" if isinstance(op, Instruction) else "a condition"
+            )
 
     def assume_written(self, op: Instruction, operand: Operand, tile: Tile, at: Any) -> None:
         super().assume_written(op, operand, tile, at)
@@ -115,9 +117,8 @@ class Checker(Stepper):
         if profile.has_registers and call.decoded.reads_lanes:
             self._read_registers(step)
         lost = None
-        if is_known and profile.risks_integers:
-            if self._log.is_new(Code.INTEGER_PRECISION, op):
-                lost = precision.lost_bits(call, self.engines.registers(call))
+        if is_known and profile.risks_integers and self._log.is_new(Code.INTEGER_PRECISION, op):
+            lost = precision.lost_bits(call, self.engines.registers(call))
         if isinstance(op, Meeting):
             self._history.publish()
 
@@ -233,7 +234,9 @@ class Checker(Stepper):
         table, key = self._log.undefined, (op, touch.field, state == UNWRITTEN)
         taker = self._log.takers.events.get(state)
         mark = table.shared(key) or table.add(
-            Origin(op, touch.field, touch.tile.label, self.nest.position(), place_of(touch.tile), taker),
+            Origin(
+                op, touch.field, touch.tile.label, self.nest.position(), place_of(touch.tile), taker
+            ),
             key,
         )
         if taker is not None:
@@ -288,14 +291,23 @@ class Checker(Stepper):
             return
         assert state is not None
         if marks.max() == UNWRITTEN:
-            table, origin = self._log.undefined, Origin(op, "reduce_cmd", state.label, self.nest.position())
+            table, origin = (
+                self._log.undefined,
+                Origin(op, "reduce_cmd", state.label, self.nest.position()),
+            )
             marks = np.where(marks == UNWRITTEN, table.shared(op) or table.add(origin, op), marks)
         step.marks[REGISTERS] = marks.astype(np.uint16)
 
     # Writes.
 
     def _write(
-        self, call: Call, profile: Profile, role: Role, touch: Touch, marks: Array | None, is_known: bool
+        self,
+        call: Call,
+        profile: Profile,
+        role: Role,
+        touch: Touch,
+        marks: Array | None,
+        is_known: bool,
     ) -> Touch:
         """Gives the touch, narrowed to what was written."""
         op, shadow = call.decoded.op, touch.shadow
@@ -310,9 +322,13 @@ class Checker(Stepper):
             self._memories[touch.tile.type.space].write(op, touch)
         shadow.marks.write(touch.window, marks if marks is not None and highest else 0)
 
-        if touch.tile.type.space is Space.PSUM and not (profile.suits_matmuls and not shadow.foreign):
+        if touch.tile.type.space is Space.PSUM and not (
+            profile.suits_matmuls and not shadow.foreign
+        ):
             shadow.foreign = shadow.foreign or shadow.blank()
-            shadow.foreign.write(touch.window, 0 if profile.suits_matmuls else self._log.psum_writer(op))
+            shadow.foreign.write(
+                touch.window, 0 if profile.suits_matmuls else self._log.psum_writer(op)
+            )
         if role.may_carry:
             carried.stamp(op, touch, self.nest)
         return touch
@@ -332,7 +348,9 @@ class Checker(Stepper):
         return non_finite.settled(flowed, values, dtype, given, new)
 
     def _write_registers(self, call: Call, profile: Profile, results: Marked) -> None:
-        self._lanes(call)[...] = UNWRITTEN if profile.spoils_registers else results.get(REGISTERS, 0)
+        self._lanes(call)[...] = (
+            UNWRITTEN if profile.spoils_registers else results.get(REGISTERS, 0)
+        )
 
     def _load_scalar(self, op: Instruction, marks: Array | None) -> None:
         mark = self._scalars[op.results[0]] = 0 if marks is None else int(marks.max())
@@ -349,11 +367,19 @@ class Checker(Stepper):
                 touch = touches[role.field]
                 conflicts = self._history.conflicts(touch)
                 is_telling = conflicts and self.knows(touch.tile)
-                contests[role.field] = conflicts, _values(call, touch).copy() if is_telling else None
+                contests[role.field] = (
+                    conflicts,
+                    _values(call, touch).copy() if is_telling else None,
+                )
         return contests
 
     def _settle_contest(
-        self, call: Call, touch: Touch, conflicts: list[Conflict], before: Array | None, is_known: bool
+        self,
+        call: Call,
+        touch: Touch,
+        conflicts: list[Conflict],
+        before: Array | None,
+        is_known: bool,
     ) -> None:
         changed = None
         if before is not None and is_known:

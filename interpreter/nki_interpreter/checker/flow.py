@@ -8,7 +8,6 @@ on the marks themselves.
 from __future__ import annotations
 
 from collections.abc import Callable
-from nki_interpreter.semantics.shuffles import down_groups
 from dataclasses import dataclass
 from functools import reduce, singledispatch
 from typing import Any
@@ -32,6 +31,7 @@ from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.semantics import Compute, Direct, Move, meaning_of
 from nki_interpreter.semantics.conversion import as_rows, floats
 from nki_interpreter.semantics.forms import REGISTERS
+from nki_interpreter.semantics.shuffles import down_groups
 
 Marked = dict[str, Array]
 """By field. A result that is left out is sound, and any other has or broadcasts to its rows."""
@@ -117,7 +117,9 @@ def _flow(op: Instruction, step: Step) -> Marked:
 
 
 @_flow.register
-def _whole_rows(op: ops.Max8Op | ops.FindIndex8Op | ops.BnStatsOp | ops.BnAggrOp, step: Step) -> Marked:
+def _whole_rows(
+    op: ops.Max8Op | ops.FindIndex8Op | ops.BnStatsOp | ops.BnAggrOp, step: Step
+) -> Marked:
     return {"dst": step.by_row(*step.inputs())}
 
 
@@ -272,7 +274,9 @@ def _gather(
         return {"dst": dst}
     dense = as_rows(step.whole("src" if isinstance(op, ops.IndirectWriteOp) else "dst"))
     count = dense.shape[1] // getattr(op, "num_elem_per_idx", 1)
-    doubt = _by_group(step.marks["index"], getattr(op, "group", step.target.gpsimd_partitions), count)
+    doubt = _by_group(
+        step.marks["index"], getattr(op, "group", step.target.gpsimd_partitions), count
+    )
     return {"dst": np.where(doubt > 0, doubt, as_rows(dst))}
 
 

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from xdsl.ir import Operation
 
-from nki_dialect.diagnostics import ERROR, WARNING, Code, Finding, Iteration, KernelError, Note, call_stack, note_at
+from nki_dialect.diagnostics import (
+    ERROR,
+    WARNING,
+    Code,
+    Finding,
+    Iteration,
+    KernelError,
+    Note,
+    call_stack,
+    note_at,
+)
 from nki_interpreter.checker.origins import (
     MADE_NON_FINITE,
     TAKEN,
@@ -54,7 +64,9 @@ class Log:
             self._reported.add((code, op))
             stack, related, where = call_stack(op), filter(None, notes), iterations(position)
             self.findings.append(
-                Finding.at(stack, code, severity, message, related, tile=tile, iteration=where, fix=fix)
+                Finding.at(
+                    stack, code, severity, message, related, tile=tile, iteration=where, fix=fix
+                )
             )
 
     def adopt(self, error: KernelError, iteration: tuple[Iteration, ...] = ()) -> None:
@@ -74,7 +86,9 @@ class Log:
         """Report where marked data began, now that it has come to matter."""
         for mark in marks:
             if mark in UNDEFINED:
-                self._undefined(self.undefined.events[mark], note_at(sink, f"it reaches {what} here"))
+                self._undefined(
+                    self.undefined.events[mark], note_at(sink, f"it reaches {what} here")
+                )
             elif mark in MADE_NON_FINITE:
                 op, kind, tile, position, *_ = self.non_finite.events[mark]
                 message = f"{op.name} makes {kind} in `{tile}`, which reaches {what}"

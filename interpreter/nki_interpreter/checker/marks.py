@@ -33,7 +33,9 @@ class Window(NamedTuple):
         cells = view.dtype.itemsize // cell
         shape, strides = (*view.shape, cells), (*(s * cells for s in access.strides), 1)
         run = math.prod(shape[1:]) if _is_dense(shape[1:], strides[1:]) else 0
-        return Window(0, shape, strides, run, view.nbytes == tile.nbytes and _is_dense(shape, strides))
+        return Window(
+            0, shape, strides, run, view.nbytes == tile.nbytes and _is_dense(shape, strides)
+        )
 
     def narrowed(self, rows: Array | None = None, mask: Array | None = None) -> Window:
         return self._replace(rows=rows, mask=mask, run=0, is_whole=False)

@@ -12,7 +12,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nki_dialect.dtypes import DType
-from nki_interpreter.checker.origins import GIVEN_INFINITY, GIVEN_NAN, KEPT, UNDEFINED
+from nki_interpreter.checker.origins import GIVEN_INFINITY, GIVEN_NAN, UNDEFINED
 from nki_interpreter.engines import Decoded
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.conversion import FLOAT, loaded
@@ -37,7 +37,7 @@ def as_given(values: Array, dtype: DType) -> Array | None:
     if not dtype.is_float or not values.size:
         return None
     floats = _floats(values)
-    if -_AS_GOOD_AS_INFINITE < floats.min() and floats.max() < _AS_GOOD_AS_INFINITE:
+    if floats.min() > -_AS_GOOD_AS_INFINITE and floats.max() < _AS_GOOD_AS_INFINITE:
         return None
     is_huge = np.abs(floats) >= _AS_GOOD_AS_INFINITE
     return np.where(np.isnan(floats), GIVEN_NAN, is_huge * GIVEN_INFINITY).astype(np.uint16)
@@ -50,7 +50,9 @@ def in_constants(decoded: Decoded) -> int:
     return GIVEN_INFINITY * any(abs(number) >= _AS_GOOD_AS_INFINITE for number in numbers)
 
 
-def settled(marks: Array, values: Array, dtype: DType, given: int, new: Callable[[str], int]) -> Array:
+def settled(
+    marks: Array, values: Array, dtype: DType, given: int, new: Callable[[str], int]
+) -> Array:
     """The marks of a result, now that its values are known."""
     is_other = marks >= UNDEFINED.start
     if not has_any(values, dtype):

@@ -45,7 +45,9 @@ def _common(first: Box, second: Box) -> Box | None:
     if first[2] >= second[3] or second[2] >= first[3]:
         return None
     top, bottom = max(first[0], second[0]), min(first[1], second[1])
-    return (top, bottom, max(first[2], second[2]), min(first[3], second[3])) if top < bottom else None
+    return (
+        (top, bottom, max(first[2], second[2]), min(first[3], second[3])) if top < bottom else None
+    )
 
 
 class Occupancy:

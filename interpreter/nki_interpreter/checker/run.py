@@ -35,11 +35,13 @@ def check_run(function: FuncOp, ranks: Ranks) -> list[Finding]:
     return log.findings
 
 
-def _run(function: FuncOp, ranks: Ranks, survey: Survey, log: Log, follows_non_finite: bool) -> bool:
+def _run(
+    function: FuncOp, ranks: Ranks, survey: Survey, log: Log, follows_non_finite: bool
+) -> bool:
     """Says whether a sound element of an output is not finite."""
     histories: dict[Seat, History] = {}
     new_checker = partial(Checker, survey, log, histories, follows_non_finite)
-    arguments = [private_copies(function, arrays, survey.written) for arrays in ranks]
+    arguments = [private_copies(function.args, arrays, survey.written) for arrays in ranks]
     has_non_finite = False
     try:
         cores = step_through(

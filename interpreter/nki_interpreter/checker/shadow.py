@@ -72,7 +72,7 @@ class Cells:
     def shadow(self, tile: Tile) -> Shadow:
         if tile.shadow is None:
             cell, kind = self.size(tile.root), tile.type
-            first = UNWRITTEN if isinstance(tile.root.owner, Allocation) else 0
+            first = UNWRITTEN if tile.is_allocated else 0
             tile.shadow = Shadow(cell, Marks((kind.rows, kind.row_bytes // cell), first, np.uint16))
         shadow: Shadow = tile.shadow
         return shadow

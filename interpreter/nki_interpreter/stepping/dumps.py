@@ -50,13 +50,15 @@ def dump(function: FuncOp, arrays: Sequence[Array], line: int, file: str | None)
         message = f"line {line} of {file} writes no tensor{hint}"
         raise RuleError(message, Code.BAD_ARGUMENT).at_op(function)
     dumps: list[Dump] = []
-    arguments = private_copies(function, arrays, function.args)
+    arguments = private_copies(function.args, arrays, function.args)
     step_through(function, [arguments], partial(_Dumper, lines[line], dumps), "dumping")
     return dumps
 
 
 def _is_in(file: str, frame: Frame) -> bool:
-    return os.path.abspath(file) == os.path.abspath(frame.file) or frame.file.endswith(os.sep + file)
+    return os.path.abspath(file) == os.path.abspath(frame.file) or frame.file.endswith(
+        os.sep + file
+    )
 
 
 class _Dumper(Stepper):

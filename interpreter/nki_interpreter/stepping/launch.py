@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Container, Sequence
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -65,10 +65,10 @@ def _likely_instructions(op: Operation) -> int:
 
 
 def private_copies(
-    function: FuncOp, arrays: Sequence[Array | None], written: Container[SSAValue]
+    roots: Sequence[SSAValue], arrays: Sequence[Array | None], written: Container[SSAValue]
 ) -> list[Array | None]:
     """Dense arrays, with copies of those that the kernel writes. One given twice stays one."""
-    pairs = zip(function.args, arrays, strict=True)
+    pairs = zip(roots, arrays, strict=True)
     copied = {id(array) for root, array in pairs if root in written}
     dense = {
         id(array): array.astype(_native(array.dtype), "C", copy=id(array) in copied)

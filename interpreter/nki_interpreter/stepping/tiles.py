@@ -30,8 +30,18 @@ class Tile(Tensor):
         kind = tensor_type(root)
         data = np.zeros(kind.nbytes, np.uint8) if array is None else array.reshape(-1)
         return Tile(
-            kind, data.view(np.uint8), 0, kind.row_bytes, False, root=root, is_known=array is not None
+            kind,
+            data.view(np.uint8),
+            0,
+            kind.row_bytes,
+            False,
+            root=root,
+            is_known=array is not None,
         )
+
+    @property
+    def is_allocated(self) -> bool:
+        return isinstance(self.root.owner, Allocation)
 
     @property
     def label(self) -> str:

@@ -1,0 +1,1 @@
+"""`nki.check`: gathers the findings of tracing, lowering and a run, and presents them."""

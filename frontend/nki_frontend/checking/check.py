@@ -1,0 +1,63 @@
+"""Checks a kernel: its trace, its placement and a run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
+from nki_dialect.tracer.reporting import collecting
+from nki_frontend.checking.findings import Findings
+from nki_frontend.checking.python_subset import refused_python
+from nki_frontend.checking.review import known_codes, review
+from nki_frontend.kernel import jit
+from nki_frontend.launch import Launch
+from nki_frontend.ranks import Call, launches_of
+
+
+def check(
+    kernel: Callable[..., Any],
+    *,
+    platform_target: str | None = None,
+    ignore: Iterable[str] | str = (),
+    python_subset: bool = False,
+) -> Callable[..., Findings]:
+    """A function that gives the faults of `kernel` on its arguments, which it leaves unchanged.
+
+    Where a tensor is only a shape and a dtype, the checks that need its values are left out.
+    `ignore` silences codes. `python_subset` also lists Python that the vendor's parser refuses.
+    """
+    jitted, ignored = jit(kernel, platform_target=platform_target), known_codes(ignore)
+
+    def run(*args: object, **kwargs: object) -> Findings:
+        found = launch_findings([jitted._launch(args, kwargs)])
+        return review(found + (refused_python(jitted) if python_subset else []), ignored)
+
+    return functools.update_wrapper(run, jitted, updated=())
+
+
+def multi_rank_check(
+    kernel: Callable[..., Any],
+    *,
+    world_size: int,
+    per_rank_inputs: Mapping[int, Call] | Sequence[Call],
+    ignore: Iterable[str] | str = (),
+) -> Findings:
+    """`check`, with the arguments of `multi_rank_simulate`."""
+    ignored = known_codes(ignore)
+    return review(launch_findings(launches_of(kernel, world_size, per_rank_inputs)), ignored)
+
+
+def launch_findings(ranks: Sequence[Launch]) -> list[Finding]:
+    traced: list[Finding] = []
+    try:
+        with collecting(traced):
+            program = ranks[0].trace(shows_values=True)
+    except KernelError as error:
+        return traced + error.findings
+    errors = {finding.code for finding in traced if finding.severity == ERROR}
+    found = program._findings([launch.given_tensors() for launch in ranks], is_legal=not errors)
+    # A slice that is out of bounds would be reported again at each instruction that uses it.
+    repeated = errors & {Code.OUT_OF_BOUNDS}
+    return traced + [finding for finding in found if finding.code not in repeated]

@@ -1,0 +1,137 @@
+"""The command line of `nki-run`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from nki_frontend.checking.review import known_codes
+from nki_frontend.tools.inputs import GENERATORS
+from nki_frontend.tools.outputs import check_destination
+from nki_lowering.command import UsageError
+from nki_lowering.pipeline import parse_pipeline
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version  # it is slow to import
+
+        print(f"nki-run {version('nki-dialect')}")
+        parser.exit()
+
+
+def launch_grid(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split("x")))
+
+
+def source_line(text: str) -> tuple[str | None, int]:
+    file, _, line = text.rpartition(":")
+    return file or None, int(line)
+
+
+def tolerance(text: str) -> float:
+    if not float(text) >= 0:
+        raise ValueError(text)
+    return float(text)
+
+
+def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="nki-run",
+        description="Run, check or time an NKI kernel on a model of the chip. Its outputs are its "
+        "results, then the arguments that it writes.",
+        epilog="Exit status: 0 after a clean run, 1 for findings, a mismatch or a fault in the "
+        "kernel, 2 for misuse.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("file", help="kernel.py, kernel.py:name, IR text, or - for IR on stdin")
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+
+    add = parser.add_argument_group("arguments").add_argument
+    add(
+        "-i",
+        "--input",
+        action="append",
+        default=[],
+        metavar="[NAME=]SOURCE",
+        help="a tensor, by name or in order: x.npy, data.npz[:KEY], data.safetensors[:KEY], or "
+        f"KIND:SHAPE[:DTYPE] as in random:128x512:bfloat16, where KIND is {', '.join(GENERATORS)}, "
+        "a number or a list; IR text needs no SHAPE",
+    )
+    add("-a", "--arg", action="append", default=[], metavar="NAME=VALUE", help="another argument")
+    add("--fill", metavar="SOURCE", help="the other tensors of IR text (default: random)")
+    add("--seed", type=int, default=0, help="the seed of random inputs (default: 0)")
+    add("--grid", type=launch_grid, metavar="N[xM]", help="the launch grid, such as 2 for two cores")
+    add("--target", metavar="CHIP", help="trn1, trn2 or trn3")
+
+    add = parser.add_argument_group("running").add_argument
+    add("-p", "--passes", help="passes to apply first (default: nki-lower, but none for IR text)")
+    add("--reference", action="store_true", help="interpret one op at a time")
+    add("--shapes-only", action="store_true", help="use no data, and do no arithmetic")
+    add(
+        "-o",
+        "--output",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="FILE",
+        help="write instead of printing: a .npy for each output, or one .npz or .safetensors",
+    )
+    add("--dump", type=source_line, metavar="[FILE:]LINE", help="output what this line writes")
+    add("--json", action="store_true", help="print one JSON object in place of text")
+    add(
+        "--progress",
+        action=argparse.BooleanOptionalAction,
+        help="show progress (default: on a terminal, after two seconds)",
+    )
+
+    add = parser.add_argument_group("checking").add_argument
+    add("--check", action="store_true", help="look for faults that a run does not show")
+    add("--ignore", action="append", default=[], metavar="CODE[,CODE]", help="silence findings")
+    add("--python-subset", action="store_true", help="check for Python that the vendor refuses")
+    add("--compare", metavar="FILE.py[:NAME]", help="compare with this function's results")
+    add("--rtol", type=tolerance, help="for each element (default: by the narrowest float)")
+    add("--atol", type=tolerance, help="for each element (default: rtol times the typical size)")
+    add("--l2", type=tolerance, metavar="MOST", help="compare by relative L2 error instead")
+
+    add = parser.add_argument_group("time and memory").add_argument
+    add("--memory", action="store_true", help="print how much of the chip the tiles take")
+    add("--estimate", action="store_true", help="print the time that the chip would take")
+    add("--explain", action="store_true", help="print also where that time goes, and why")
+    add("--report", type=Path, metavar="FILE.html", help="check, and write a page of it all")
+    add("--perfetto", type=Path, metavar="FILE", help="write a trace that Perfetto opens")
+    return parser.parse_args(args)
+
+
+def settle_options(options: argparse.Namespace) -> None:
+    """Refuse what cannot be meant, and fill in what one option implies of another."""
+    if options.seed < 0:
+        raise UsageError(f"--seed must not be negative, found {options.seed}")
+    try:
+        parse_pipeline(options.passes or "")
+        options.ignore = known_codes(code for text in options.ignore for code in text.split(","))
+    except ValueError as error:
+        raise UsageError(error) from None
+
+    def given(*names: str) -> list[str]:
+        return [f"--{name}" for name in names if getattr(options, name) not in (None, [])]
+
+    needs_data = given("output", "compare", "dump") + ["--reference"] * options.reference
+    if options.shapes_only and needs_data:
+        raise UsageError(f"{needs_data[0]} needs data, which --shapes-only leaves out")
+    if (tolerances := given("rtol", "atol", "l2")) and not options.compare:
+        raise UsageError(f"{tolerances[0]} needs --compare")
+    if options.l2 is not None and len(tolerances) > 1:
+        raise UsageError(f"--l2 takes the place of {tolerances[0]}")
+    if options.dump and options.compare:
+        raise UsageError("--dump takes the place of the outputs that --compare needs")
+    for option in ("report", "perfetto"):
+        if path := getattr(options, option):
+            check_destination(f"--{option}", path)
+
+    options.estimate |= options.explain
+    options.is_timed = bool(options.estimate or options.report or options.perfetto)
+    has_a_task = options.is_timed or options.memory
+    options.check |= bool(options.python_subset or options.report or options.ignore)
+    options.check |= options.shapes_only and not has_a_task

@@ -1,0 +1,154 @@
+"""What `nki-run` works on: a kernel with its arguments, from Python or from IR text."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+import sys
+from collections.abc import Sequence
+from functools import cached_property
+
+from xdsl.dialects.func import FuncOp
+
+from nki_dialect.analysis.access import accesses
+from nki_dialect.diagnostics import Code, Finding, KernelError, RuleError
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import Instruction
+from nki_dialect.types import tensor_type
+from nki_dialect.verification import kernels
+from nki_frontend.checking.check import launch_findings
+from nki_frontend.checking.python_subset import refused_python
+from nki_frontend.kernel import jit
+from nki_frontend.program import Program
+from nki_frontend.tensors import TensorSpec, is_tensor
+from nki_frontend.tools.inputs import make_arguments, make_inputs
+from nki_frontend.tools.sources import load_kernel, parse_arguments
+from nki_lowering.command import UsageError, print_remarks
+
+
+class Subject:
+    DEFAULT_PASSES = ""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self._options = options
+
+    @cached_property
+    def source(self) -> Program:
+        """As it was read or traced."""
+        raise NotImplementedError
+
+    @cached_property
+    def program(self) -> Program:
+        """After the passes."""
+        passes = self.DEFAULT_PASSES if self._options.passes is None else self._options.passes
+        if not passes:
+            return self.source
+        lowered = self.source.lower(passes)
+        print_remarks(lowered._module)
+        return lowered
+
+    @cached_property
+    def arguments(self) -> dict[str, object]:
+        """By name, in the order of the parameters."""
+        raise NotImplementedError
+
+    def findings(self) -> list[Finding]:
+        raise NotImplementedError
+
+    @property
+    def tensors(self) -> dict[str, object]:
+        return {name: value for name, value in self.arguments.items() if is_tensor(value)}
+
+    @cached_property
+    def function(self) -> FuncOp:
+        functions = kernels(self.program._module)
+        if len(functions) != 1:
+            message = f"expected one kernel to run, found {len(functions)}"
+            raise RuleError(message, Code.INVALID_IR).at_op(self.program._module)
+        return functions[0]
+
+    @property
+    def result_names(self) -> list[str]:
+        return [f"result{number}" for number in range(len(self.function.function_type.outputs))]
+
+    @property
+    def tensor_names(self) -> list[str]:
+        return list(self.tensors)
+
+    @cached_property
+    def updated_names(self) -> list[str]:
+        """Those of the arguments that the kernel writes."""
+        instructions = (op for op in self.function.walk() if isinstance(op, Instruction))
+        written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
+        pairs = zip(self.tensor_names, self.function.args, strict=True)
+        return [name for name, argument in pairs if argument in written]
+
+
+class TextSubject(Subject):
+    def __init__(self, options: argparse.Namespace) -> None:
+        super().__init__(options)
+        for option in ("arg", "grid", "target", "python_subset"):
+            if getattr(options, option):
+                raise UsageError(f"--{option.replace('_', '-')} needs a kernel in a .py file")
+
+    @cached_property
+    def source(self) -> Program:
+        if (file := self._options.file) == "-":
+            return Program.parse(sys.stdin.buffer.read(), "stdin")
+        return Program.load(file)
+
+    @property
+    def tensor_names(self) -> list[str]:
+        """The names in the text, or the positions where those are missing or ambiguous."""
+        hints = [argument.name_hint for argument in self.function.args]
+        return [
+            hint if hint and [*hints, *self.result_names].count(hint) == 1 else str(position)
+            for position, hint in enumerate(hints)
+        ]
+
+    @cached_property
+    def arguments(self) -> dict[str, object]:
+        options = self._options
+        types = dict(zip(self.tensor_names, map(tensor_type, self.function.args), strict=True))
+        if options.shapes_only:
+            if options.input:
+                raise UsageError("--shapes-only takes no -i for IR text, which states the shapes")
+            return {name: TensorSpec(kind.shape, kind.dtype) for name, kind in types.items()}
+        arrays = make_inputs(types, options.input, options.fill or "random", options.seed)
+        return dict(zip(types, arrays, strict=True))
+
+    def findings(self) -> list[Finding]:
+        return self.program._findings([list(self.tensors.values())])
+
+
+class PythonSubject(Subject):
+    DEFAULT_PASSES = "nki-lower"
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        super().__init__(options)
+        if options.fill:
+            raise UsageError("--fill needs IR text, which states the shapes; give each tensor with -i")
+        kernel = load_kernel(options.file)
+        try:
+            kernel = jit(kernel, platform_target=options.target)
+            self._kernel = kernel[options.grid] if options.grid else kernel
+            self._launch = self._kernel._launch((), self.arguments)
+        except KernelError as error:
+            hint = "tensors are given with -i, and other arguments with --arg"
+            raise UsageError(f"{error.findings[0].message}; {hint}") from None
+
+    @cached_property
+    def arguments(self) -> dict[str, object]:
+        options, names = self._options, list(inspect.signature(self._kernel.__wrapped__).parameters)
+        given = parse_arguments(options.arg, options.file)
+        left: Sequence[str] = [name for name in names if name not in given]
+        given |= make_arguments(left, options.input, options.seed, shapes_only=options.shapes_only)
+        return {name: given[name] for name in (*names, *given) if name in given}
+
+    @cached_property
+    def source(self) -> Program:
+        return self._launch.trace(shows_values=True)
+
+    def findings(self) -> list[Finding]:
+        refused = refused_python(self._kernel) if self._options.python_subset else []
+        return launch_findings([self._launch]) + refused
