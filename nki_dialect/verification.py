@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.arith import CMPI_COMPARISON_OPERATIONS as _COMPARISONS
-from xdsl.dialects.arith import CmpiOp
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 
+from xdsl.dialects.arith import CMPI_COMPARISON_OPERATIONS as _COMPARISONS
+from xdsl.dialects.arith import CmpiOp
 from xdsl.dialects.builtin import IntegerAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import random
 import re
 import traceback
@@ -10,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from math import isfinite
 from pathlib import Path
+from unittest import mock
 
 import nki
 import numpy as np
@@ -19,6 +21,7 @@ from nki_dialect.diagnostics import Code
 from nki_dialect.dialect import new_context
 from nki_dialect.text import parse_module, print_module
 from nki_frontend.pausing import collector_paused
+from nki_interpreter.memory import FRESH_VARIABLE
 from nki_lowering.pipeline import parse_pipeline
 from nki_lowering.verify_allocation import VerifyAllocationPass
 from random_kernels.generator import RandomKernel
@@ -28,6 +31,8 @@ DEFAULT_PIPELINE, ALLOCATE = "nki-lower", "nki-allocate"
 PASSES = ("nki-lower-predicates", "nki-pipeline", "nki-multi-buffer", ALLOCATE, DEFAULT_PIPELINE)
 REFUSED = "schedule refused"
 CAUGHT, HARMLESS = "mutant rejected", "mutant harmless"
+FLAGGED, CLEAN = "undefined output", "defined output"
+_UNDEFINED = (Code.UNINITIALIZED_READ, Code.UNWRITTEN_OUTPUT, Code.CLOBBERED_TILE)
 
 _TRACED_MARKS = {
     "folded loop": r"nki\.for (?!dynamic)",
@@ -49,7 +54,16 @@ _CHANGES = {
     "nki-pipeline": "pipelined",
     "nki-multi-buffer": "multi-buffered",
 }
-EVENTS = (*_TRACED_MARKS, *_CHANGES.values(), *_LOWERED_MARKS, REFUSED, CAUGHT, HARMLESS)
+EVENTS = (
+    *_TRACED_MARKS,
+    *_CHANGES.values(),
+    *_LOWERED_MARKS,
+    REFUSED,
+    CAUGHT,
+    HARMLESS,
+    FLAGGED,
+    CLEAN,
+)
 """What a run counts, to show that the checks had something to check."""
 
 
@@ -107,6 +121,7 @@ class _Checks:
         self.case, self.outcome = case, Outcome(case.seed)
         self.want: Sequence[np.ndarray] = ()
         self.traced_text = ""
+        self.undefined = False
 
     def run(self) -> None:
         traced = self.case.trace()
@@ -114,7 +129,9 @@ class _Checks:
         text = self.traced_text = str(traced)
         self.mark(_TRACED_MARKS, text)
         with self.step("static_range"):
-            self.gives_the_same(self.case.unrolled().trace())
+            self.gives_the_same(unrolled := self.case.unrolled().trace())
+            with self.step("checker"):
+                self.checker_is_right(traced, unrolled)
         self.reads_back("trace", text)
         self.tuned_agrees("trace", traced)
         seen = {text}
@@ -159,6 +176,9 @@ class _Checks:
             seconds = program.estimate().seconds
             if not (isfinite(seconds) and seconds >= 0):
                 raise Mismatch(f"the time is {seconds}")
+        with self.step("checker after lowering"):
+            if (found := self.undefined_data(program)) != self.undefined:
+                raise Mismatch(f"{found} after lowering, and {self.undefined} before")
         with self.step("mutant"):
             self.mutant_is_caught_or_harmless(program)
 
@@ -171,9 +191,34 @@ class _Checks:
             if error.findings[0].code != Code.CLOBBERED_TILE:
                 raise
             self.outcome.events.add(CAUGHT)
+            self.checker_explains(nki.Program(module))
         else:
             self.gives_the_same(nki.Program(module))
             self.outcome.events.add(HARMLESS)
+
+    def undefined_data(self, program: nki.Program, *, has_data: bool = True) -> bool:
+        """Whether the checker finds any in the outputs."""
+        inputs = self.case.inputs()
+        tensors = inputs if has_data else [nki.TensorSpec(x.shape, x.dtype) for x in inputs]
+        findings = program._findings([tensors], is_legal=False)
+        return any(f.code in _UNDEFINED and f.severity == "error" for f in findings)
+
+    def checker_is_right(self, traced: nki.Program, unrolled: nki.Program) -> None:
+        self.undefined = self.undefined_data(traced)
+        self.outcome.events.add(FLAGGED if self.undefined else CLEAN)
+        if self.undefined_data(unrolled) != self.undefined:
+            raise Mismatch("the findings change with folding")
+        if not self.undefined:
+            if self.undefined_data(traced, has_data=False):
+                raise Mismatch("there is a finding only without data")
+            # Unseeded random numbers follow fresh memory too, and are no fault.
+            if not re.search(r"nki\.(rng|rand|dropout)", self.traced_text):
+                with mock.patch.dict(os.environ, {FRESH_VARIABLE: "zeros"}):
+                    self.gives_the_same(traced)
+
+    def checker_explains(self, broken: nki.Program) -> None:
+        if not self.undefined and not self.undefined_data(broken):
+            self.gives_the_same(broken)
 
     def gives_the_same(self, program: nki.Program, *, reference: bool = True) -> None:
         got = results(program, self.case, reference=reference)

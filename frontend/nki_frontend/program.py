@@ -33,6 +33,7 @@ from nki_interpreter.executable import Executable, check_arguments
 from nki_interpreter.full_precision import FullPrecision
 from nki_interpreter.memory import Array
 from nki_interpreter.stepping.dumps import Dump, dump
+from nki_interpreter.stepping.trips import observe
 from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 from nki_lowering.pipeline import parse_pipeline
 
@@ -176,15 +177,59 @@ class Program:
         scalars: int | Mapping[int, int] | None = None,
         trips: int | Mapping[int, int] | None = None,
         taken: bool | Mapping[int, bool] | None = None,
+        inputs: Sequence[object] | None = None,
     ) -> Estimate:
         """How long the program takes on its target, by a model. The tiles must have been placed.
 
         The arguments say what only a run would tell, each as one value for all or by source line:
         what scalar loads give, and, where that leaves it open, how often run-time loops run and
         whether run-time branches are taken. The result lists what was assumed in their place.
+        Given the tensor arguments as `inputs`, a run settles `trips` and `taken`.
         """
+        if inputs is not None and (trips is not None or taken is not None):
+            raise ValueError("`inputs` takes the place of `trips` and `taken`")
+        facts = (
+            RunTimeFacts(scalars, trips, taken) if inputs is None else self._facts(inputs, scalars)
+        )
         with collector_paused():
-            return estimate(self._function(), RunTimeFacts(scalars, trips, taken))
+            return estimate(self._function(), facts)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        findings: Sequence[Finding] = (),
+        *,
+        inputs: Sequence[object] | None = None,
+    ) -> None:
+        """Write a page with the findings, the timeline, the memory map and the source's costs."""
+        from nki_frontend.tools.report import report_html
+
+        with collector_paused():
+            page = report_html(self._function(), self._facts(inputs), findings)
+        with replacing(Path(path)) as file:
+            file.write(page.encode())
+
+    def perfetto(
+        self, path: str | os.PathLike[str], *, inputs: Sequence[object] | None = None
+    ) -> None:
+        """Write the timeline as a trace that Perfetto opens."""
+        from nki_frontend.tools.report import write_perfetto
+
+        with collector_paused():
+            write_perfetto(self._function(), self._facts(inputs), Path(path))
+
+    def _repr_html_(self) -> str:
+        from nki_frontend.tools.report import notebook_html
+
+        return notebook_html(self._module)
+
+    def _facts(
+        self, inputs: Sequence[object] | None, scalars: int | Mapping[int, int] | None = None
+    ) -> RunTimeFacts:
+        if inputs is None:
+            return RunTimeFacts(scalars)
+        trips, taken = observe(self._function(), self._data(inputs, needs_all=True))
+        return RunTimeFacts(scalars, trips or None, taken or None)
 
     @cached_property
     def _executable(self) -> Executable:

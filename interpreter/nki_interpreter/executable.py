@@ -98,8 +98,9 @@ class Executable:
                     continue
                 aliased = True
                 if _layout(written) != _layout(array) and not all(map(_is_dense, (written, array))):
+                    name = _name(self._function, other)
                     problem = (
-                        f"is written and overlaps `{_name(self._function, other)}`, so both must be "
+                        f"is written and overlaps `{name}`, so both must be "
                         "contiguous and in the machine's byte order"
                     )
                     raise self._error(position, problem, KernelValueError)
@@ -125,10 +126,8 @@ def check_arguments(function: FuncOp, arguments: Sequence[Any]) -> None:
         expected, stored_as = tensor_type(function.args[position]), find_dtype(array.dtype)
         same_dtype = stored_as is not None and stored_as.dtype == expected.dtype.dtype
         if not same_dtype or (tuple(array.shape) or (1,)) != expected.shape:
-            problem = (
-                f"must be {expected.shape} {expected.dtype}"
+            problem = f"must be {expected.shape} {expected.dtype}"
             problem += f", found {array.shape} {array.dtype}"
-            )
             kind = KernelValueError if same_dtype else KernelTypeError
             raise _argument_error(function, position, problem, kind)
 

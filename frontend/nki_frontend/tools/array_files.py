@@ -52,7 +52,9 @@ def _opened(path: str) -> Iterator[IO[bytes]]:
             expected = {".npy": "a .npy file", ".npz": "a zip archive"}.get(_suffix(path))
             cause = f"it begins like {kind}" if kind and kind != expected else str(error)
             cause = cause if start else "it is empty"
-            raise UsageError(f"{path} is not a whole {_suffix(path)} file of numbers: {cause}") from None
+            raise UsageError(
+                f"{path} is not a whole {_suffix(path)} file of numbers: {cause}"
+            ) from None
 
 
 def names_in(path: str) -> list[str]:
@@ -116,7 +118,11 @@ def write_safetensors(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
         if array.dtype not in codes:
             raise UsageError(f"safetensors has no dtype {array.dtype}, for `{name}`: write a .npz")
         begin, end = end, end + array.nbytes
-        header[name] = {"dtype": codes[array.dtype], "shape": array.shape, "data_offsets": [begin, end]}
+        header[name] = {
+            "dtype": codes[array.dtype],
+            "shape": array.shape,
+            "data_offsets": [begin, end],
+        }
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % _LENGTH_BYTES)
     file.write(len(text).to_bytes(_LENGTH_BYTES, "little") + text)

@@ -26,7 +26,7 @@ class Tolerance:
     """With `l2`, the error's norm counts, relative to the reference's. Else each element does."""
 
     rtol: float | None = None
-    """By default 4 units in the last place of the narrowest float, at least 1e-4; 0 for integers."""
+    """By default 4 epsilons of the narrowest float, and at least 1e-4. It is 0 for integers."""
     atol: float | None = None
     """By default `rtol` times the reference's root mean square."""
     l2: float | None = None
@@ -67,7 +67,10 @@ def call_reference(reference: Callable[..., Any], arguments: Mapping[str, object
 
 
 def compare_all(
-    outputs: Mapping[str, Array], wanted: list[Array], tolerance: Tolerance, inputs: Iterable[object]
+    outputs: Mapping[str, Array],
+    wanted: list[Array],
+    tolerance: Tolerance,
+    inputs: Iterable[object],
 ) -> list[Comparison]:
     """The reference may leave out the arguments that the kernel updates, which come last."""
     results = sum(name.startswith("result") for name in outputs)
@@ -87,7 +90,9 @@ def compare(
     """NaNs and infinities match only their like."""
     got, want = _numbers(got), _numbers(want)
     if got.shape != (want.shape or (1,)):
-        return Comparison(name, False, f"its shape is {got.shape}, and the reference's {want.shape}")
+        return Comparison(
+            name, False, f"its shape is {got.shape}, and the reference's {want.shape}"
+        )
     shape, got, want = got.shape, got.reshape(-1), want.reshape(-1)
     parts = [slice(n, n + _COMPARED_AT_ONCE) for n in range(0, got.size, _COMPARED_AT_ONCE)]
     norm = np.sqrt(sum(_finite_square_sum(want[part]) for part in parts))
@@ -100,7 +105,9 @@ def compare(
         ours, theirs = got[part].astype(np.float64), want[part].astype(np.float64)
         with np.errstate(all="ignore"):
             is_same = (ours == theirs) | (np.isnan(ours) & np.isnan(theirs))
-            errors = np.where(is_same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf))
+            errors = np.where(
+                is_same, 0, np.nan_to_num(np.abs(ours - theirs), nan=np.inf, posinf=np.inf)
+            )
             is_off = (errors > atol + rtol * np.abs(theirs)) | np.isinf(errors)
             squares, worst = squares + float(errors @ errors), max(worst, float(errors.max()))
         first = first if count else part.start + int(is_off.argmax())

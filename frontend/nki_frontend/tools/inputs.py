@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import os
-from nki_dialect import limits
-from nki_dialect.diagnostics import RuleError
-from nki_dialect.enums import Space
-from nki_frontend.tensors import TensorSpec
-from nki_frontend.tools.array_files import names_in, read_array
 import json
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from tokenize import TokenError
 
 import numpy as np
 
+from nki_dialect import limits
+from nki_dialect.diagnostics import RuleError
 from nki_dialect.dtypes import ALL_DTYPES, DType, Kind, bool_, find_dtype, float32
+from nki_dialect.enums import Space
 from nki_dialect.types import TensorType
+from nki_frontend.tensors import TensorSpec
+from nki_frontend.tools.array_files import names_in, read_array
 from nki_interpreter.memory import Array
 from nki_lowering.command import UsageError
 
@@ -108,7 +107,9 @@ def _input(name: str, source: str, tensor: TensorType | None, seed: list[int]) -
                 raise UsageError(f"expected {tensor.shape} {tensor.dtype}, found {shaped[0]}")
             tensor = stated
         if tensor is None:
-            examples = "a .npy, .npz or .safetensors file, or a form such as random:128x512:bfloat16"
+            examples = (
+                "a .npy, .npz or .safetensors file, or a form such as random:128x512:bfloat16"
+            )
             raise UsageError(f"expected {examples}, found {source!r}")
         if tensor.nbytes > limits.TENSOR_BYTES.value():
             raise UsageError(limits.TENSOR_BYTES.exceeded(f"it has {tensor.nbytes:,} bytes"))
@@ -127,7 +128,9 @@ def _stated_type(shaped: re.Match[str], expected: TensorType | None = None) -> T
 
 def _dtype(name: str) -> DType:
     if (dtype := find_dtype(name)) is None:
-        raise UsageError(f"expected one of the dtypes {', '.join(map(str, ALL_DTYPES))}, found {name!r}")
+        raise UsageError(
+            f"expected one of the dtypes {', '.join(map(str, ALL_DTYPES))}, found {name!r}"
+        )
     return dtype
 
 
@@ -150,7 +153,9 @@ def _literal(source: str, tensor: TensorType) -> Array:
     except (ValueError, RecursionError):
         numbers = None
     if numbers is None or numbers.dtype.kind not in "biuf":
-        expected = f"a file of arrays, a number, a list of numbers or one of {', '.join(GENERATORS)}"
+        expected = (
+            f"a file of arrays, a number, a list of numbers or one of {', '.join(GENERATORS)}"
+        )
         raise UsageError(f"expected {expected}, found {source!r}")
     if numbers.ndim == 0:
         return np.broadcast_to(numbers, tensor.shape)
@@ -180,5 +185,7 @@ def _load(name: str, file: re.Match[str], tensor: TensorType | None) -> Array:
     dtype, expected = wanted or found, tensor.shape if tensor else shape
     assert dtype is not None
     if found is None or found.dtype != dtype.dtype or shape != expected:
-        raise UsageError(f"expected {expected} {dtype}, found {array.shape} {array.dtype} in {path}")
+        raise UsageError(
+            f"expected {expected} {dtype}, found {array.shape} {array.dtype} in {path}"
+        )
     return array.astype(dtype.dtype, copy=False).reshape(shape)

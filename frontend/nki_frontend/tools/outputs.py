@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from nki_frontend.tools.array_files import write_npy, write_npz, write_safetensors
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
-from zipfile import ZipFile
 
 import numpy as np
 
 from nki_dialect.dtypes import find_dtype
 from nki_dialect.files import replacing
+from nki_frontend.tools.array_files import write_npy, write_npz, write_safetensors
 from nki_interpreter.memory import Array
 from nki_lowering.command import UsageError
 

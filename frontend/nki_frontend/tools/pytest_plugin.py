@@ -6,10 +6,9 @@ import ast
 import linecache
 import sys
 import traceback
-import warnings
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
@@ -97,7 +96,9 @@ class CheckPlugin:
             terminalreporter.line(f"{record['kernel']}{where}:\n{record['text']}\n")
         counts = Counter(key for r in self._records for key in ("failed", "expected") if r[key])
         expected = f" ({counts['expected']} as expected)" if counts["expected"] else ""
-        terminalreporter.line(f"nki: {len(self._records)} kernels run, {counts['failed']} failed{expected}")
+        terminalreporter.line(
+            f"nki: {len(self._records)} kernels run, {counts['failed']} failed{expected}"
+        )
 
 
 def _describe(record: _Record) -> str:
@@ -108,7 +109,9 @@ def _describe(record: _Record) -> str:
 def _is_expected_to_raise() -> bool:
     """Whether the launch stands in a `with pytest.raises`, or the like."""
     frames = traceback.walk_stack(sys._getframe(1))
-    return any(line in lines for f, line in frames for lines in _raising_blocks(f.f_code.co_filename))
+    return any(
+        line in lines for f, line in frames for lines in _raising_blocks(f.f_code.co_filename)
+    )
 
 
 @lru_cache(maxsize=256)

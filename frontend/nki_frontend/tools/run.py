@@ -16,7 +16,13 @@ from nki_dialect.ops.memory import Allocation
 from nki_frontend.activation import activate
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.review import review
-from nki_frontend.tools.comparison import Comparison, Tolerance, arrays_in, call_reference, compare_all
+from nki_frontend.tools.comparison import (
+    Comparison,
+    Tolerance,
+    arrays_in,
+    call_reference,
+    compare_all,
+)
 from nki_frontend.tools.outputs import check_destinations, format_array, write_arrays
 from nki_frontend.tools.progress_bar import showing_progress
 from nki_frontend.tools.run_options import parse_options, settle_options
@@ -57,7 +63,9 @@ def _main(options: argparse.Namespace) -> bool:
             if not options.check and not options.json:
                 raise
             # What stops a run cannot be silenced.
-            outcome.findings = review([*outcome.findings, *error.findings], frozenset(), silences=False)
+            outcome.findings = review(
+                [*outcome.findings, *error.findings], frozenset(), silences=False
+            )
     if options.json:
         print(json.dumps(_as_json(outcome), indent=2))
     else:

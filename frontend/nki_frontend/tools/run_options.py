@@ -62,7 +62,9 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
     add("-a", "--arg", action="append", default=[], metavar="NAME=VALUE", help="another argument")
     add("--fill", metavar="SOURCE", help="the other tensors of IR text (default: random)")
     add("--seed", type=int, default=0, help="the seed of random inputs (default: 0)")
-    add("--grid", type=launch_grid, metavar="N[xM]", help="the launch grid, such as 2 for two cores")
+    add(
+        "--grid", type=launch_grid, metavar="N[xM]", help="the launch grid, such as 2 for two cores"
+    )
     add("--target", metavar="CHIP", help="trn1, trn2 or trn3")
 
     add = parser.add_argument_group("running").add_argument

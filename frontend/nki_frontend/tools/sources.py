@@ -38,7 +38,9 @@ def users_code() -> Iterator[None]:
     except (DiagnosticException, UsageError, MemoryError, BrokenPipeError):
         raise
     except SystemExit:
-        raise UsageError("the file calls exit: put its script under `if __name__ == '__main__':`") from None
+        raise UsageError(
+            "the file calls exit: put its script under `if __name__ == '__main__':`"
+        ) from None
     except Exception as error:
         frames = [pair for pair in traceback.walk_tb(error.__traceback__) if is_users(pair[0])]
         frames = [pair for pair in frames if not _is_ours(pair[0].f_globals)]

@@ -127,7 +127,9 @@ class PythonSubject(Subject):
     def __init__(self, options: argparse.Namespace) -> None:
         super().__init__(options)
         if options.fill:
-            raise UsageError("--fill needs IR text, which states the shapes; give each tensor with -i")
+            raise UsageError(
+                "--fill needs IR text, which states the shapes; give each tensor with -i"
+            )
         kernel = load_kernel(options.file)
         try:
             kernel = jit(kernel, platform_target=options.target)

@@ -10,7 +10,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from nki_dialect.analysis.liveness import likely_trips
+from nki_dialect.analysis.survey import likely_trips
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.progress import Meter, begin_phase
 from nki_dialect.targets import Target, target_of
