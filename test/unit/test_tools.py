@@ -274,8 +274,8 @@ def test_a_bad_data_file_is_named(content, message, fails):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("-i rmap", "argument `x`: expected a .npy file, a number"),
-        ("-i [[1],[2,3]]", "argument `x`: expected a .npy file, a number"),
+        ("-i rmap", "argument `x`: expected a file of arrays, a number"),
+        ("-i [[1],[2,3]]", "argument `x`: expected a file of arrays, a number"),
         ("-i [1,2]", "expected shape (2, 3) or (6,), found (2,)"),
         ("-i 0.5", "expected whole numbers that fit int8, found 0.5"),
         ("-i 128", "expected whole numbers that fit int8, found 128"),

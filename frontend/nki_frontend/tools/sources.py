@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import itertools
 import re
 import sys
 import traceback
@@ -21,6 +22,8 @@ from nki_frontend.kernel import Kernel, jit
 from nki_lowering.command import UsageError
 
 _REFERENCE = re.compile(r"(.+\.py)(?::(\w+))?", re.DOTALL | re.IGNORECASE)
+_FILES: set[str] = set()
+"""Those that have been loaded."""
 
 
 class UsersCodeError(DiagnosticException):
@@ -42,17 +45,15 @@ def users_code() -> Iterator[None]:
             "the file calls exit: put its script under `if __name__ == '__main__':`"
         ) from None
     except Exception as error:
-        frames = [pair for pair in traceback.walk_tb(error.__traceback__) if is_users(pair[0])]
-        frames = [pair for pair in frames if not _is_ours(pair[0].f_globals)]
+        everything = traceback.walk_tb(error.__traceback__)
+        inside = itertools.dropwhile(
+            lambda step: step[0].f_code.co_filename not in _FILES, everything
+        )
+        frames = [(frame, line) for frame, line in inside if is_users(frame)]
         if not frames and not isinstance(error, SyntaxError):
             raise
         stack = traceback.StackSummary.extract(iter(frames)).format()
         raise UsersCodeError("".join([*stack, *traceback.format_exception_only(error)])) from None
-
-
-def _is_ours(namespace: dict[str, Any]) -> bool:
-    package = str(namespace.get("__name__")).partition(".")[0]
-    return package in ("nki_interpreter", "nki_lowering", "xdsl", "numpy")
 
 
 @cache
@@ -65,6 +66,7 @@ def _module(path: Path) -> ModuleType:
         name += "_"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
+    _FILES.add(str(path))
     sys.path.append(str(path.resolve().parent))
     with users_code():
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
