@@ -88,21 +88,28 @@ def _report(op: Instruction, touch: Touch, loop: Operation, nest: Nest, log: Log
 def _is_a_reduction(users: list[tuple[Instruction, list[Access]]]) -> bool:
     """Whether the loop only ever combines each part of the tensor with more, by one operator."""
     operators: dict[Hashable, Operator] = {}
-    results: set[SSAValue] = set()
+    made_from: dict[SSAValue, Hashable] = {}
     for op, own in users:
         reads = [access for access in own if access.use is Use.READ]
+        written = {_part(access) for access in own if Use.WRITE in access.use}
         if not reads:
-            if isinstance(op, _COPIES) and Access.to(op.src).root in results:
-                continue
-            if isinstance(op, ops.MemsetOp | ops.MatmulOp):
+            is_put_back = (
+                isinstance(op, _COPIES) and made_from.get(Access.to(op.src).root) in written
+            )
+            if is_put_back or isinstance(op, ops.MemsetOp | ops.MatmulOp):
                 continue
             return False
-        operator = _combining(op, reads[0].field) if len(reads) == 1 else None
-        part = reads[0].partition.constant, reads[0].offset.constant, reads[0].view
-        if operator not in _ASSOCIATIVE or operators.setdefault(part, operator) is not operator:
+        operator, part = _combining(op, reads[0].field), _part(reads[0])
+        if len(reads) > 1 or operator not in _ASSOCIATIVE or not written <= {part}:
             return False
-        results.add(next(accesses(op)).root)
+        if operators.setdefault(part, operator) is not operator:
+            return False
+        made_from[next(iter(accesses(op))).root] = part
     return True
+
+
+def _part(access: Access) -> Hashable:
+    return access.member, access.partition, access.offset, access.view.size
 
 
 def _combining(op: Instruction, field: str) -> Operator | None:

@@ -1,0 +1,52 @@
+"""The time and the peak memory of a check, over those of a run on the reference path.
+
+Both start from the Python, in a process of their own.
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import time
+
+import nki
+
+from workloads import WORKLOADS
+
+CALLS = {
+    "reference": lambda kernel, inputs: nki.simulate(kernel, reference=True)(*inputs),
+    "check": lambda kernel, inputs: nki.check(kernel)(*inputs),
+    "shapes": lambda kernel, inputs: nki.check(kernel)(
+        *(nki.TensorSpec(x.shape, x.dtype) for x in inputs)
+    ),
+}
+
+
+def measure(name, call, size):
+    work = WORKLOADS[name]
+    inputs, started = work.inputs(size, 0), time.process_time()
+    CALLS[call](work.kernel, inputs)
+    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--size", type=int, default=4096)
+    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.one:
+        print(json.dumps(measure(*args.one, args.size)))
+        return
+    print(f"{'workload':<14}{'reference':>10}{'time':>7}{'memory':>8}{'time, shapes only':>19}")
+    for name in WORKLOADS:
+        command = [sys.executable, __file__, f"--size={args.size}", "--one", name]
+        (seconds, peak), check, shapes = (
+            json.loads(subprocess.check_output([*command, call])) for call in CALLS
+        )
+        ratios = f"{check[0] / seconds:>7.2f}{check[1] / peak:>8.2f}{shapes[0] / seconds:>19.2f}"
+        print(f"{name:<14}{seconds:>8.2f} s{ratios}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
