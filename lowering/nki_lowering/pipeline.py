@@ -14,9 +14,13 @@ from xdsl.transforms import get_all_passes
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from nki_lowering.allocate import AllocatePass
+from nki_lowering.engines import AssignEnginesPass
+from nki_lowering.hoist import HoistPass
 from nki_lowering.multi_buffer import MultiBufferPass
 from nki_lowering.predicates import LowerPredicatesPass
+from nki_lowering.reorder import ReorderPass
 from nki_lowering.software_pipeline import PipelinePass
+from nki_lowering.spill import SpillPass
 
 
 @dataclass(frozen=True)
@@ -29,26 +33,34 @@ class LowerPass(ModulePass):
     """Whether tiles without a `multi_buffer` directive get copies where there is room."""
 
     def before_allocation(self) -> tuple[ModulePass, ...]:
-        """Every step but the last, which gives the tiles their addresses."""
+        """The steps that spill nothing, so that `allocate` can still say where room runs out."""
         return (
             # It reads the predicates while they are affine, and adds guards of its own.
             PipelinePass(),
             # Its masks are tiles, which rotation has to leave room for.
             LowerPredicatesPass(),
+            HoistPass(),
+            AssignEnginesPass(),
             MultiBufferPass(automatic=self.rotate),
+            ReorderPass(),
         )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in (*self.before_allocation(), AllocatePass()):
+        spilling = [SpillPass()] if self.rotate else []
+        for step in (*self.before_allocation(), *spilling, AllocatePass()):
             step.apply(ctx, op)
 
 
 _HOMES = {
     "nki-allocate": "allocate:AllocatePass",
+    "nki-assign-engines": "engines:AssignEnginesPass",
+    "nki-hoist": "hoist:HoistPass",
     "nki-lower": "pipeline:LowerPass",
     "nki-lower-predicates": "predicates:LowerPredicatesPass",
     "nki-multi-buffer": "multi_buffer:MultiBufferPass",
     "nki-pipeline": "software_pipeline:PipelinePass",
+    "nki-reorder": "reorder:ReorderPass",
+    "nki-spill": "spill:SpillPass",
     "nki-verify-allocation": "verify_allocation:VerifyAllocationPass",
 }
 

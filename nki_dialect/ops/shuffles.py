@@ -86,7 +86,14 @@ class StreamShuffleOp(Instruction):
     def sets(self, field: str, first_pass: Mapping[SSAValue, Expr]) -> bool:
         return KEEP not in self.shuffle_mask[: self.dst.type.rows]
 
+    def runs_on(self, target: Target) -> Engine:
+        return Engine.tensor if costs.BROADCAST_ATTRIBUTE in self.attributes else self.ENGINE
+
     def cost(self, target: Target) -> Cost:
+        if self.runs_on(target) is Engine.tensor:
+            count = max(target.speeds.initiation_cycles, self.src.type.row_elements)
+            passes = costs.array_passes(target, self.src, is_transpose=False)
+            return costs.cycles(self, target, count * passes * target.quadrant / target.partitions)
         return costs.streaming(self, target, self.src.type.row_elements)
 
     def check(self, target: Target) -> None:

@@ -28,6 +28,7 @@ from nki_interpreter.timing.periods import end_of_pattern
 from nki_interpreter.timing.skip import Skip, Touch, with_strides
 from nki_interpreter.timing.spans import Span
 from nki_interpreter.timing.steady import Sample, find_trend
+from nki_interpreter.timing.streams import Stream
 from nki_interpreter.timing.waits import Event, Idleness, Log, Reason, Wait
 
 _LANDING = 2
@@ -52,7 +53,7 @@ class Core:
         """The last execution of each step that loads a scalar."""
         self._steps, self._extrapolate = plan.steps, extrapolate
         self._log, self._lives, self._target = log, lives, plan.target
-        self._free = dict.fromkeys(ENGINES, 0)
+        self._streams = {engine: Stream() for engine in ENGINES}
         self._channel = Channel()
         self._ports: dict[tuple[Port, int], Channel] = defaultdict(Channel)
         self._hazards = {store: Hazards(pitch) for store, pitch in plan.pitches.items()}
@@ -68,7 +69,8 @@ class Core:
 
     @property
     def finish(self) -> int:
-        return max([self._channel.frontier, *self._free.values(), *self._ends])
+        streams = (stream.frontier for stream in self._streams.values())
+        return max([self._channel.frontier, *streams, *self._ends])
 
     def run(self, nodes: Sequence[Node]) -> None:
         """Play nodes, at whose meetings no other core is waited for."""
@@ -89,7 +91,7 @@ class Core:
         for node in nodes:
             if isinstance(node, Step) and node.meets:
                 records = [self._record(place) for place in node.places]
-                arrival = max(self._ready(node, records)[0], self._free[node.engine])
+                arrival = max(self._ready(node, records)[0], self._streams[node.engine].frontier)
                 self._play(node, (yield arrival))
             elif isinstance(node, Loop) and any(step.meets for step in self._steps[node.steps]):
                 for iteration in range(node.trips.evaluate(self._counters)):
@@ -146,8 +148,8 @@ class Core:
         ready, reason, cause, subject = self._ready(step, records)
         if met > ready:
             ready, reason, cause, subject = met, Reason.CORE, None, None
-        is_transfer = step.engine is _DMA
-        free = self._transfers_free(step) if is_transfer else self._free[step.engine]
+        is_transfer, stream = step.engine is _DMA, self._streams[step.engine]
+        free = self._transfers_free(step) if is_transfer else stream.frontier
 
         origin, waited = None, ready - free
         if waited > 0:
@@ -162,8 +164,13 @@ class Core:
         if is_transfer:
             done = self._transfer(step, ready if step.may_overtake else free, waited)
         else:
-            done = self._hold_ports(step, records, free) if step.claims else free + step.busy
-            self._free[step.engine] = done
+            early = stream.fill(ready, step.busy) if waited < 0 and step.may_overtake else None
+            start = free if early is None else early
+            done = self._hold_ports(step, records, start) if step.claims else start + step.busy
+            if early is None:
+                stream.append(start, done, may_be_overtaken=step.may_overtake)
+            else:
+                self.idleness.filled(step)
 
         end, number, log = done + step.latency, step.number, self._log
         event = Event(len(log.steps) if log else 0, step, origin)
@@ -260,11 +267,26 @@ class Core:
         self._iterate(loop, done, end)
 
     def _crossings(self, skip: Skip, since: Sample, frontier: int) -> Iterator[int]:
-        """After how many periods a transfer, so far living on what was left, passes `frontier`."""
+        """After how many periods a step, so far living on what earlier ones left, runs out."""
         for step, earlier in zip(skip.steps, since.ends, strict=True):
             delay, passed = skip.delays[step], frontier + step.latency
             if step.engine is _DMA and delay and earlier < passed:
                 yield (passed - self._ends[step.number]) * skip.periods // delay
+
+        running = [step for step in skip.steps if skip.counts[step]]
+        for engine, last in self._last_work(running).items():
+            if (room := self._streams[engine].room_after(last)) is not None:
+                delay = max(skip.delays[step] for step in running if step.engine is engine)
+                yield room * skip.periods // (delay or 1)
+
+    def _last_work(self, steps: Sequence[Step]) -> dict[Engine, int]:
+        """When each compute engine last finished one of the steps."""
+        last: dict[Engine, int] = {}
+        for step in steps:
+            if step.engine is not _DMA:
+                done = self._ends[step.number] - step.latency
+                last[step.engine] = max(last.get(step.engine, 0), done)
+        return last
 
     def _skip(self, skip: Skip) -> None:
         steps = [step for step in skip.steps if skip.counts[step]]
@@ -273,10 +295,8 @@ class Core:
             self.idleness.repeat(skip.trend.waits, skip.trend.instructions or 1, skipped)
         for step in steps:
             self.counts[step.number] += skip.counts[step]
-            if step.engine is not _DMA:
-                self._free[step.engine] += skip.counts[step] * step.busy
 
-        delays = dict(skip.delays)
+        before, delays = self._last_work(steps), dict(skip.delays)
         for step in sorted(steps, key=lambda step: self._ends[step.number]):
             start = self._ends[step.number] - step.latency
             done = start + delays[step]
@@ -287,13 +307,14 @@ class Core:
                     done = max(done, self._ports[port, 0].claim(max(0, start + lead), total) - lead)
             if step.engine is _DMA:
                 done = self._channel.spread(start, done, skip.counts[step] * step.busy)
-            else:
-                self._free[step.engine] = max(self._free[step.engine], done)
             delays[step] = done - start
             self._ends[step.number] = done + step.latency
             if step.number in self._deciding:
                 self._decided = max(self._decided, self._ends[step.number])
 
+        for engine, end in self._last_work(steps).items():
+            work = sum(skip.counts[step] * step.busy for step in steps if step.engine is engine)
+            self._streams[engine].skip(before[engine], end, work)
         for touch, stride in skip.touches:
             later = touch.continued(skip.periods, stride, delays[touch.event.step])
             self._hazards[touch.place.store].add(later.sweep)

@@ -94,7 +94,7 @@ class Step:
     sources: Sequence[int]
     """The steps that load the scalars which it uses."""
     may_overtake: bool
-    """Whether a transfer may use bandwidth that earlier ones left while they waited."""
+    """Whether it may use the time or the bandwidth that earlier ones left while they waited."""
     claims: list[Claim]
     core: int
     meets: bool

@@ -12,12 +12,14 @@ from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.effects import new_variable
 from nki_dialect.diagnostics import RuleError
+from nki_dialect.enums import Engine
 from nki_dialect.ops import AccessPatternOp, ContinueOp, ForOp, IfOp, MemberOp, WhileOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
 from nki_dialect.ops.cores import CoreBarrierOp, SendRecvOp
 from nki_dialect.ops.directives import NoReorderDirective
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
+from nki_dialect.speeds import REORDERED_ATTRIBUTE
 from nki_dialect.targets import target_of
 from nki_interpreter.timing import periods, resources
 from nki_interpreter.timing.nodes import Branch, Decision, Loop, Node, Plan, Step, ticks
@@ -57,6 +59,8 @@ class _Planner:
         self.steps: list[Step] = []
         self.contents = _Contents()
         self.core = 0
+        module = function.parent_op()
+        self.is_reordered = module is not None and REORDERED_ATTRIBUTE in module.attributes
 
     def programs(self, function: FuncOp) -> list[list[Node]]:
         """A grid of as many programs as the target has cores runs in parallel."""
@@ -117,7 +121,7 @@ class _Planner:
             places=places,
             tiles=self.places.residents(op, operands),
             sources=self.run_time.sources(op),
-            may_overtake=may_overtake,
+            may_overtake=may_overtake and (self.is_reordered or engine is Engine.dma),
             claims=resources.claims(op, engine, busy, operands, target),
             core=self.core,
             meets=self.meets(op),

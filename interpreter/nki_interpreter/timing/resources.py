@@ -11,6 +11,7 @@ from nki_dialect.ops import MatmulOp, TransposeOp, costs
 from nki_dialect.ops.dma import DmaCopyOp, DmaGatherOp, DmaScatterOp, DmaTransposeOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.shuffles import StreamShuffleOp
 from nki_dialect.targets import Target
 from nki_interpreter.timing.nodes import Claim, Port, Step, ticks
 
@@ -87,7 +88,7 @@ def hbm_traffic(op: Instruction, operands: Sequence[Access]) -> tuple[int, int]:
 
 def peak_ticks(op: Instruction, engine: Engine, busy: int, target: Target) -> int:
     """What the products of an instruction would take with the whole array at its peak rate."""
-    if engine is not Engine.tensor or isinstance(op, TransposeOp):
+    if engine is not Engine.tensor or isinstance(op, TransposeOp | StreamShuffleOp):
         return 0
     if not isinstance(op, MatmulOp):
         return busy

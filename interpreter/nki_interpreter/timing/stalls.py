@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import PurePath
 
@@ -67,7 +67,7 @@ def long_stalls(
     """Those of the bottleneck come first, as only they lengthen the run by all that they last."""
     totals = Counter[tuple[str, int, str, str, str]]()
     remedies: dict[tuple[str, int, str, str], Counter[str]] = {}
-    for wait, ticks in waits.items():
+    for wait, ticks in _unfilled(waits):
         engine, is_blocked = wait.step.engine.name, wait.reason is Reason.PORT
         if engine == bottleneck or is_blocked or busiest < _FULL * seconds:
             frame = call_stack(wait.step.op)[0]
@@ -81,6 +81,16 @@ def long_stalls(
         if ticks >= _LONG * seconds * TICKS_PER_SECOND
     ]
     return tuple(sorted(stalls, key=lambda stall: stall.engine != bottleneck))
+
+
+def _unfilled(waits: Mapping[Wait, int]) -> Iterator[tuple[Wait, int]]:
+    """Work that an engine did out of order shortens all its waits in proportion."""
+    idle, filled = Counter[Engine](), Counter[Engine]()
+    for wait, ticks in waits.items():
+        (filled if wait.reason is Reason.FILLED else idle)[wait.step.engine] += ticks
+    for wait, ticks in waits.items():
+        if wait.reason is not Reason.FILLED and (total := idle[wait.step.engine]):
+            yield wait, ticks * max(0, total - filled[wait.step.engine]) // total
 
 
 def _words(wait: Wait) -> tuple[str, str]:

@@ -18,6 +18,8 @@ class Reason(Enum):
     SCALAR = auto()
     PORT = auto()
     CORE = auto()
+    FILLED = auto()
+    """No wait: the step ran while an earlier one of its engine waited."""
 
 
 class Wait(NamedTuple):
@@ -52,6 +54,9 @@ class Idleness:
 
     def __init__(self) -> None:
         self.entries: list[tuple[Wait, int]] = []
+
+    def filled(self, step: Step) -> None:
+        self.entries.append((Wait(step, Reason.FILLED), step.busy))
 
     def totals(self, since: int = 0) -> Counter[Wait]:
         totals = Counter[Wait]()

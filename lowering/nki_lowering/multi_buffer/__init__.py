@@ -18,11 +18,13 @@ from nki_dialect.enums import ON_CHIP
 from nki_dialect.ops import AllocOp, FamilyOp, ForOp, UnrolledOp
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.remarks import add_remark, line_of
+from nki_dialect.targets import target_of
 from nki_dialect.verification import kernels
 from nki_lowering.allocate import fits
 from nki_lowering.directives import LOOPS, ancestors, buffering_of, copies_asked_by, refolded, users
 from nki_lowering.multi_buffer.budget import Budget, Grant
 from nki_lowering.multi_buffer.outline import Outline
+from nki_lowering.multi_buffer.packing import Packing, packable
 from nki_lowering.multi_buffer.recurrences import Recurrence, recurrences
 
 
@@ -37,14 +39,32 @@ class MultiBufferPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in kernels(op):
-            outline = Outline(function)
-            tiles = recurrences(function, outline)
-            taken = [tile.ring_id or 0 for tile in outline.lives if isinstance(tile, AllocOp)]
-            ring_ids = itertools.count(max(taken, default=0) + 1)
-            _follow_directives(function, outline, tiles, ring_ids)
-            if self.automatic:
-                undirected = [tile for tile in tiles if tile.request is None and tile.recurs]
-                _use_spare_room(function, outline, undirected, ring_ids)
+            _multi_buffer(function, directed=True, automatic=self.automatic)
+
+
+def rotate_undirected(function: FuncOp) -> None:
+    """Only the automatic part of the pass."""
+    _multi_buffer(function, directed=False, automatic=True)
+
+
+def _multi_buffer(function: FuncOp, *, directed: bool, automatic: bool) -> None:
+    outline = Outline(function)
+    families = list(packable(outline, target_of(function))) if automatic else []
+    if packings := list(map(Packing, families)):
+        for packing in packings:
+            packing.use(wide=True)
+        outline = Outline(function)
+    tiles = recurrences(function, outline)
+    taken = [tile.ring_id or 0 for tile in outline.lives if isinstance(tile, AllocOp)]
+    ring_ids = itertools.count(max(taken, default=0) + 1)
+    if directed:
+        _follow_directives(function, outline, tiles, ring_ids)
+    if automatic:
+        undirected = [tile for tile in tiles if tile.request is None and tile.recurs]
+        _use_spare_room(function, outline, undirected, packings, ring_ids)
+    for packing in packings:
+        packing.use(wide=packing.tile.ring is not None)
+        packing.finish()
 
 
 def _rotate(ring: Recurrence, copies: int, ring_ids: Iterator[int]) -> None:
@@ -54,7 +74,11 @@ def _rotate(ring: Recurrence, copies: int, ring_ids: Iterator[int]) -> None:
 
 
 def _use_spare_room(
-    function: FuncOp, outline: Outline, tiles: Sequence[Recurrence], ring_ids: Iterator[int]
+    function: FuncOp,
+    outline: Outline,
+    tiles: Sequence[Recurrence],
+    packings: Sequence[Packing],
+    ring_ids: Iterator[int],
 ) -> None:
     if not tiles:
         return
@@ -64,6 +88,8 @@ def _use_spare_room(
             tile.stop_rotating()
         for ring, copies in dict(chosen).items():
             _rotate(ring, copies, ring_ids)
+        for packing in packings:
+            packing.use(wide=packing.tile.ring is not None)
 
     budgets = {space: Budget(function, outline, space, tiles) for space in ON_CHIP}
     offers = {space: budget.grants() for space, budget in budgets.items()}

@@ -90,9 +90,10 @@ class Budget:
         return granted
 
     def _ranked(self, tiles: Sequence[Recurrence]) -> Iterator[Grant]:
-        """Every second copy comes before any third; then transfers, then small tiles."""
+        """Every second copy comes before any third; then inner loops, transfers and small tiles."""
         transfers = {t for t in tiles if not self._outline.transferred.isdisjoint(t.turns)}
-        ordered = sorted(tiles, key=lambda tile: (tile not in transfers, self._slot(tile)))
+        depths = {t: max(self._outline.depths[tile] for tile in t.turns) for t in tiles}
+        ordered = sorted(tiles, key=lambda t: (-depths[t], t not in transfers, self._slot(t)))
         for copies in range(2, _TRANSFER_COPIES + 1):
             for tile in ordered:
                 most = _TRANSFER_COPIES if tile in transfers else _COPIES

@@ -33,7 +33,8 @@ class Outline:
         """The tiles that a DMA touches."""
         self._target = target_of(function)
         self._loops: list[Operation] = []
-        self._depths: dict[Allocation, int] = {}
+        self.depths: dict[Allocation, int] = {}
+        """How many loops are round each on-chip tile."""
         self._uses: dict[Allocation, list[Operation]] = {}
         self._walk(function.body.block)
         self.lives = {
@@ -50,7 +51,7 @@ class Outline:
                 self._use_operands(op)
             elif isinstance(op, Allocation):
                 if op.tile.space.on_chip:
-                    self._depths[op] = len(self._loops)
+                    self.depths[op] = len(self._loops)
             elif isinstance(op, ForOp | WhileOp):
                 start = self.length
                 self._loops.append(op)
@@ -64,7 +65,7 @@ class Outline:
     def _use_operands(self, op: Instruction) -> None:
         is_transfer = op.runs_on(self._target) is Engine.dma
         for tile in map(_maker, op.operands):
-            if isinstance(tile, Allocation) and (depth := self._depths.get(tile)) is not None:
+            if isinstance(tile, Allocation) and (depth := self.depths.get(tile)) is not None:
                 user = self._loops[depth] if depth < len(self._loops) else op
                 self._uses.setdefault(tile, []).append(user)
                 if is_transfer:
