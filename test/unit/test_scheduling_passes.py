@@ -186,3 +186,45 @@ def test_a_kernel_that_spills_still_rotates():
     assert "pinned" not in str(program)
     plain = nki.jit(sums_of_lists).trace(x).lower("nki-reorder,nki-allocate")
     assert program.estimate().seconds < plain.estimate().seconds
+
+
+def with_weights(x, w, *, listed, updates=False):
+    """Each block of `x` times the sum of each group of `w`, which it loads again."""
+    out = hbm((x.shape[0], w.shape[0], *x.shape[1:]))
+    for i in range(x.shape[0]):
+        block = fetch(x[i])
+        for j in range(w.shape[0]):
+            total = scaled(block, 0.0)
+            tiles = [fetch(w[j, k]) for k in range(w.shape[1])] if listed else None
+            for k in range(w.shape[1]):
+                tile = tiles[k] if listed else fetch(w[j, k])
+                nisa.tensor_tensor(dst=total, data1=total, data2=tile, op=nl.add)
+            nisa.tensor_tensor(dst=total, data1=total, data2=block, op=nl.multiply)
+            nisa.dma_copy(dst=out[i, j], src=total)
+        if updates:
+            nisa.dma_copy(dst=x[i], src=block)
+    return out
+
+
+@pytest.mark.parametrize(
+    ("target", "passes", "options", "times"),
+    [
+        ("trn1", "nki-lower", {"listed": False}, 1),
+        ("trn1", "nki-lower", {"listed": True}, 1),
+        ("trn1", "nki-lower", {"listed": True, "updates": True}, 5),
+        ("trn2", "nki-lower", {"listed": False}, 5),
+        ("trn2", "nki-hoist{loads=true},nki-allocate", {"listed": False}, 1),
+        ("trn1", "nki-hoist{loads=false},nki-allocate", {"listed": False}, 5),
+    ],
+)
+def test_an_input_stays_in_sbuf(target, passes, options, times):
+    x, w = ramp(5, 8, 16), ramp(3, 4, 8, 16, seed=1)
+    want = x[:, None] * w.sum(1)
+    program = lowered(lambda x, w: with_weights(x, w, **options), [x, w], want, passes, target)
+    assert program.estimate().hbm_read_bytes == x.nbytes + times * w.nbytes
+
+
+def test_an_input_that_does_not_fit_is_loaded_again():
+    x, w = (nki.TensorSpec(s, nl.float32) for s in [(5, 128, 4096), (3, 4, 128, 4096)])
+    kernel = nki.jit(lambda x, w: with_weights(x, w, listed=False), platform_target="trn1")
+    assert kernel.trace(x, w).lower().estimate().hbm_read_bytes == 5 * 13 * 128 * 4096 * 4

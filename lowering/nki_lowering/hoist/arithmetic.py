@@ -1,46 +1,29 @@
-"""`nki-hoist`: compute ahead of a loop what every iteration would compute alike."""
+"""Computes ahead of a loop what depends on no iteration of it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from nki_dialect.enums import Space
 from nki_dialect.ops import AccessPatternOp, AllocOp, ForOp, MemberOp
-from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
-from nki_dialect.ops.memory import Allocation
-from nki_dialect.verification import kernels
-from nki_lowering.directives import ancestors, users
+from nki_lowering.directives import users
+from nki_lowering.hoist.conditions import is_plain, may_hoist_from, may_write
 from nki_lowering.pressure import Pressure
 
 _ROOM = 0.75
 """The share of SBUF that hoisting may fill. Rotation has better use for the rest."""
 
 
-@dataclass(frozen=True)
-class HoistPass(ModulePass):
-    """Moves arithmetic on SBUF tiles. Transfers stay where the kernel has them."""
-
-    name = "nki-hoist"
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in kernels(op):
-            _hoist(function)
-
-
-def _hoist(function: FuncOp) -> None:
+def hoist_arithmetic(function: FuncOp) -> None:
     pressure = Pressure(function, Space.SBUF)
     for loop in [op for op in function.walk() if isinstance(op, ForOp)]:
-        if (loop.trips() or 0) < 2 or any(map(_is_directed, (loop, *ancestors(loop)))):
+        if not may_hoist_from(loop):
             continue
         for tile, op in list(_candidates(loop)):
             if not _is_invariant(op, tile, loop) or not _feeds_the_loop(op, tile, loop):
@@ -51,29 +34,18 @@ def _hoist(function: FuncOp) -> None:
                     Rewriter.insert_op(moved, InsertPoint.before(loop))
 
 
-def _is_directed(op: RegionOp) -> bool:
-    return bool(op.directives) or is_scope(op, ScopeKind.NO_REORDER)
-
-
 def _candidates(loop: ForOp) -> Iterator[tuple[AllocOp, Instruction]]:
     """The instructions of the body that are the first to use a plain tile of the body."""
     fresh: dict[SSAValue, AllocOp] = {}
     for op in loop.block.ops:
         if isinstance(op, AllocOp):
-            if _is_plain(op):
+            if is_plain(op):
                 fresh[op.result] = op
         elif isinstance(op, Instruction) and op.operands:
             tile = fresh.get(op.operands[0])
             local = [fresh.pop(value, None) for value in op.operands]
             if tile and not any(local[1:]):
                 yield tile, op
-
-
-def _is_plain(op: Operation | object) -> bool:
-    """A tile that has no address or ring shares its bytes with no other."""
-    if not isinstance(op, Allocation):
-        return False
-    return op.tile.space is Space.SBUF and op.placement is None and op.ring is None
 
 
 def _root(value: SSAValue, loop: ForOp) -> SSAValue | None:
@@ -85,21 +57,9 @@ def _root(value: SSAValue, loop: ForOp) -> SSAValue | None:
     return None if loop.is_ancestor(value.owner) else value
 
 
-def _writes(op: Operation, root: SSAValue) -> bool:
-    if not isinstance(op, Instruction):
-        return True
-    for _, value, use in op.tensors():
-        viewed: SSAValue = value
-        while isinstance(viewed.owner, AccessPatternOp | MemberOp):
-            viewed = viewed.owner.operands[0]
-        if viewed is root and Use.WRITE in use:
-            return True
-    return False
-
-
 def _is_invariant(op: Instruction, tile: AllocOp, loop: ForOp) -> bool:
     roots = [_root(value, loop) for value in op.operands[1:]]
-    if not roots or not all(root and _is_plain(root.owner) for root in roots):
+    if not roots or not all(root and is_plain(root.owner) for root in roots):
         return False
     result, *sources = op.tensors()
     if result.use is not Use.WRITE or any(source.use is not Use.READ for source in sources):
@@ -107,7 +67,7 @@ def _is_invariant(op: Instruction, tile: AllocOp, loop: ForOp) -> bool:
     if op.results or op.state():
         return False
     return not any(
-        user is not op and loop.is_ancestor(user) and _writes(user, root)
+        user is not op and loop.is_ancestor(user) and may_write(user, root)
         for root in (tile.result, *filter(None, roots))
         for user in users(root)
     )

@@ -1,0 +1,166 @@
+"""Keeps in SBUF the part of an input that each iteration of an outermost loop loads again."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import IntAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from nki_dialect.affine import ZERO, Expr
+from nki_dialect.analysis.access import Access
+from nki_dialect.enums import Space
+from nki_dialect.ops import AccessPatternOp, DmaCopyOp, FamilyOp, ForOp, MemberOp
+from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
+from nki_dialect.ops.memory import Allocation
+from nki_dialect.types import FamilyType, member_count
+from nki_lowering.directives import ancestors, users
+from nki_lowering.hoist.conditions import is_directed, is_plain, may_hoist_from, may_write
+from nki_lowering.pressure import Pressure
+
+_ROOM = 0.9
+"""The share of SBUF that may be filled. The rest is for gaps and for a few rings."""
+
+
+class _Reload(NamedTuple):
+    load: DmaCopyOp
+    tile: Allocation
+    outermost: ForOp
+    versions: Sequence[ForOp]
+    """The loops round the tile in whose iterations it is given different data, outermost first."""
+    fillers: Sequence[ForOp]
+    """The loops round the load alone."""
+
+    @property
+    def count(self) -> int:
+        trips = (loop.trips() or 0 for loop in self.versions)
+        return math.prod(trips) * member_count(self.tile.results[0])
+
+
+def hoist_loads(function: FuncOp) -> None:
+    arguments = function.body.block.args
+    # The caller may pass one array twice, so a write to any argument could change the others.
+    if any(may_write(user, root) for root in arguments for user in users(root)):
+        return
+    pressure = Pressure(function, Space.SBUF)
+    loads = [op for op in function.walk() if isinstance(op, DmaCopyOp)]
+    reloads = [
+        reload
+        for reload in filter(None, map(_as_reload, loads))
+        if pressure.reserve(reload.outermost, reload.count * reload.tile.tile.row_bytes, _ROOM)
+    ]
+    for reload in reloads:
+        _hoist(reload)
+
+
+def _as_reload(load: DmaCopyOp) -> _Reload | None:
+    nest = [op for op in ancestors(load) if not is_scope(op, ScopeKind.KERNEL)][::-1]
+    loops = [op for op in nest if isinstance(op, ForOp) and _is_simple(op)]
+    if not loops or len(loops) < len(nest) or not may_hoist_from(outermost := loops[0]):
+        return None
+    src, dst = Access.to(load.src), Access.to(load.dst)
+    tile = dst.root.owner
+    if not isinstance(src.root.owner, Block) or not isinstance(tile, Allocation):
+        return None
+    if not is_plain(tile) or not outermost.is_ancestor(tile):
+        return None
+    indices = {
+        v for i in (src.offset, dst.member, dst.partition, dst.offset) for v in i.variables()
+    }
+    if not indices <= {loop.index for loop in loops[1:]}:
+        return None
+    fillers = [loop for loop in loops if not loop.is_ancestor(tile)]
+    if not _is_only_read_after(load, fillers[0] if fillers else load, tile):
+        return None
+    versions = [loop for loop in loops if loop not in fillers and loop.index in indices]
+    return _Reload(load, tile, outermost, versions, fillers)
+
+
+def _is_simple(op: RegionOp) -> bool:
+    is_counted = isinstance(op, ForOp) and op.step == 1 and op.bounds()[0] == ZERO and op.trips()
+    return bool(is_counted) and not is_directed(op)
+
+
+def _is_only_read_after(load: DmaCopyOp, filler: Operation, tile: Allocation) -> bool:
+    block, root = tile.parent, tile.results[0]
+    assert block is not None
+    readers = [user for user in users(root) if user is not load]
+    tops = (block.find_ancestor_op_in_block(reader) for reader in readers)
+    if not readers or not all(top and filler.is_before_in_block(top) for top in tops):
+        return False
+    # An index that only a run can check must stay within the members that it had.
+    picks = (use.operation for use in root.uses if isinstance(use.operation, MemberOp))
+    if any(isinstance(index.owner, Operation) for pick in picks for index in pick.indices):
+        return False
+    return not any(may_write(reader, root) for reader in readers)
+
+
+def _hoist(reload: _Reload) -> None:
+    load, tile, root = reload.load, reload.tile, reload.tile.results[0]
+    family = FamilyOp.create(result_types=[FamilyType(IntAttr(reload.count), tile.tile)])
+    family.attributes.update(tile.attributes)
+    family.location, family.result.name_hint = tile.location, root.name_hint
+    first = ZERO
+    for loop in reload.versions:
+        first = first * (loop.trips() or 0) + Expr.of(loop.index)
+    first *= member_count(root)
+    Rewriter.insert_op(
+        [family, *_filling(reload, family, first)], InsertPoint.before(reload.outermost)
+    )
+
+    views = [value.owner for value in (load.dst, load.src)]
+    Rewriter.erase_op(load)
+    for view in views:
+        if isinstance(view, AccessPatternOp | MemberOp) and not view.result.uses:
+            Rewriter.erase_op(view)
+    if isinstance(tile, FamilyOp):
+        for pick in [use.operation for use in root.uses]:
+            assert isinstance(pick, MemberOp)
+            _replace(pick, MemberOp.of(family.result, first + pick.index))
+        Rewriter.erase_op(tile)
+    else:
+        _replace(tile, MemberOp.of(family.result, first))
+    for loop in reversed(reload.fillers):
+        if not loop.block.ops:
+            Rewriter.erase_op(loop)
+
+
+def _replace(old: Operation, new: Operation) -> None:
+    new.location = old.location
+    Rewriter.replace_op(old, new)
+
+
+def _filling(reload: _Reload, family: FamilyOp, first: Expr) -> list[Operation]:
+    """A copy of the load, in copies of the loops that tell its executions apart."""
+    load, old_loops = reload.load, [*reload.versions, *reload.fillers]
+    loops = [ForOp.of(old.axis, ZERO, old.bounds()[1]) for old in old_loops]
+    renamed = {old.index: Expr.of(new.index) for old, new in zip(old_loops, loops, strict=True)}
+    member = MemberOp.of(family.result, (first + Access.to(load.dst).member).substitute(renamed))
+    body: list[Operation] = [member]
+
+    def viewed(old: SSAValue, whole: SSAValue) -> SSAValue:
+        if not isinstance(view := old.owner, AccessPatternOp):
+            return whole
+        start = [index.substitute(renamed) for index in view.start()]
+        start = start if view.result.type.space.on_chip else start[1:]
+        body.append(AccessPatternOp.of(whole, start, view.strides, view.result.type))
+        return body[-1].results[0]
+
+    dst, src = viewed(load.dst, member.result), viewed(load.src, Access.to(load.src).root)
+    body.append(DmaCopyOp.of(**{**load.arguments(), "dst": dst, "src": src}))
+    body[-1].attributes.update(load.attributes)
+    for op in body:
+        op.location = load.location
+    for old, new in zip(old_loops, loops, strict=True):
+        new.location = old.location
+    for outer, inner in itertools.pairwise(loops):
+        outer.block.add_op(inner)
+    if not loops:
+        return body
+    loops[-1].block.add_ops(body)
+    return [loops[0]]
