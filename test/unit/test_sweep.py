@@ -193,5 +193,5 @@ def test_a_kernel_from_a_notebook_takes_its_source_along(monkeypatch):
     exec(compile("".join(lines), cell, "exec"), namespace := {"__name__": "__main__"})
     pickled = Shipper([]).dumps(nki.jit(namespace["kernel"]))
     del linecache.cache[cell]
-    assert loads(pickled).__name__ == "kernel"
+    assert loads(pickled).__wrapped__.__code__.co_filename == cell
     assert linecache.getlines(cell) == lines

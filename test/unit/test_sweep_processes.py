@@ -26,10 +26,18 @@ def test_a_crash_or_a_hang_costs_one_candidate(monkeypatch):
     hung = sweep(scale, {"fault": ["hang"]}, timeout=0.2)(X)
     assert [(one.status, one.message) for one in hung] == [("timeout", "it took over 0.2 s")]
 
-    result = sweep(scale, {"fault": ["exit", lock, None]}, reference=doubled, workers=1)(X)
-    assert outcomes(result, "fault") == {None: "ok", lock: "failed", "exit": "crashed"}
-    assert "cannot be sent" in result[1].message
-    assert result[2].message == "its process ended with status 7"
+    result = sweep(scale, {"fault": ["exit", lock, "unread", None]}, reference=doubled, workers=1)(
+        X
+    )
+    assert outcomes(result, "fault") == {
+        None: "ok",
+        "unread": "faulty",
+        lock: "failed",
+        "exit": "crashed",
+    }
+    assert result[1].findings[0].file == FILE
+    assert "cannot be sent" in result[2].message
+    assert result[3].message == "its process ended with status 7"
     assert result.best.seconds == scale.trace(X).lower().estimate().seconds
     assert set(psutil.Process().children()) <= before
 

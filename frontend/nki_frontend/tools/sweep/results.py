@@ -10,7 +10,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from enum import StrEnum, auto
+from enum import Enum, StrEnum, auto
 from pathlib import Path
 from typing import Any, Self, overload
 
@@ -170,7 +170,7 @@ class SweepResult(Sequence[Candidate]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """Read what `save` wrote. Parameters that JSON cannot hold come back as their `repr`."""
+        """Read what `save` wrote. Parameters that JSON cannot hold come back as text."""
         try:
             data = json.loads(Path(path).read_bytes())
             version = data.get("format_version", FORMAT_VERSION)
@@ -219,6 +219,8 @@ def _plain(value: object) -> Any:
         return value
     if isinstance(value, np.ndarray):
         return f"{'x'.join(map(str, value.shape))} {value.dtype}"
+    if isinstance(value, Enum):
+        return value.name
     return getattr(value, "__name__", None) or repr(value)
 
 

@@ -6,6 +6,7 @@ import functools
 import importlib
 import io
 import linecache
+import marshal
 import operator
 import os
 import pickle
@@ -14,7 +15,7 @@ import sys
 import sysconfig
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
-from types import FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -77,8 +78,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return operator.getitem, (value.unmodified, tuple(p for p in parts if p is not None))
         if isinstance(value, modified_scalar_type):
             return operator.getitem, (value.unmodified, value.required_dtype)
-        if isinstance(value, FunctionType):
-            self.files.add(value.__code__.co_filename)
+        if isinstance(value, CodeType):  # cloudpickle would drop the file that findings point to
+            self.files.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, Contract):
             _ = value.constraints  # evaluated now, they need no namespace
         if isinstance(value, Namespace):  # it holds all the globals of the kernel's module

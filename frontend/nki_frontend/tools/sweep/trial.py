@@ -81,7 +81,7 @@ class Terms:
         if not callable(reference):
             wanted = arrays_in(reference)
         elif any(_needed_by(reference, variant.parameters) for variant in listed):
-            return replace(terms, reference=reference)
+            return replace(terms, args=args, kwargs=kwargs, reference=reference)
         else:
             with locating("sweep"):
                 arguments = _by_name(listed[0].kernel, args, kwargs)
