@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -123,6 +124,11 @@ class Tensor:
     def accumulation(self) -> Accumulation:
         self._accumulation = self._accumulation or Accumulation(self.type)
         return self._accumulation
+
+    @cached_property
+    def address(self) -> int:
+        """Of its first byte, for compiled code."""
+        return self.defined_bytes().ctypes.data + self.base
 
     def defined_bytes(self) -> Array:
         """`data`, where a fresh tensor gets the undefined value when it is first looked at."""

@@ -15,7 +15,7 @@ FLOAT = np.dtype(np.float32)
 INTEGER = np.dtype(np.int64)
 """Exact. A result that is too large for its destination wraps."""
 
-_TF32_DROPPED_BITS = 13
+TF32_DROPPED_BITS = 13
 _LOOKUP_BLOCK = 1 << 16
 _WORTH_A_LOOKUP = 512
 
@@ -94,8 +94,8 @@ def _saturated(whole: Array, dtype: np.dtype[Any]) -> Array:
 
 def _rounded_to_tf32(values: Array) -> Array:
     bits = _as_unsigned(values)
-    half = (1 << (_TF32_DROPPED_BITS - 1)) - 1 + ((bits >> _TF32_DROPPED_BITS) & 1)
-    rounded = (bits + half) >> _TF32_DROPPED_BITS << _TF32_DROPPED_BITS
+    half = (1 << (TF32_DROPPED_BITS - 1)) - 1 + ((bits >> TF32_DROPPED_BITS) & 1)
+    rounded = (bits + half) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS
     return np.where(np.isnan(values), values, rounded.view(FLOAT))
 
 

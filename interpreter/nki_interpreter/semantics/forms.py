@@ -55,6 +55,11 @@ class Compute(_Function):
     domain: np.dtype[Any] = FLOAT
     sums_over: tuple[str, ...] = ()
     """The operands whose partitions are summed over, if that is all that is done with them."""
+    is_pointwise: bool = False
+    """Whether `run` only applies ufuncs, selects, and reduces along the last axis.
+
+    The tuned path may then call it on stand-ins for arrays, and compile what it does.
+    """
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -35,8 +36,8 @@ def _as_words(pattern: Pattern) -> Array:
     return positions(pattern).astype(np.int32)
 
 
-def _word(number: int) -> np.int32:
-    return np.int32((number + 2**31) % 2**32 - 2**31)
+def _word(number: int) -> Any:
+    return np.add(number & 0xFFFFFFFF, 0).astype(np.int32)
 
 
 @meaning_of.register
@@ -47,7 +48,8 @@ def _iota(op: IotaOp, target: Target) -> Meaning:
         dst[...] = values + _word(offset)
 
     # What fits a narrower type is exact in float32 too, and the rest must saturate.
-    return Compute(run, INTEGER if dtype.is_integer and dtype.itemsize >= 4 else FLOAT)
+    domain = INTEGER if dtype.is_integer and dtype.itemsize >= 4 else FLOAT
+    return Compute(run, domain, is_pointwise=True)
 
 
 @meaning_of.register
@@ -64,4 +66,4 @@ def _affine_select(op: AffineSelectOp, target: Target) -> Meaning:
     def run(dst: Array, on_true_tile: Array, offset: int) -> None:
         dst[...] = np.where(compare(values + _word(offset), 0), on_true_tile, fill)
 
-    return Compute(run, domain)
+    return Compute(run, domain, is_pointwise=True)

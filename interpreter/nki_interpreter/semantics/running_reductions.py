@@ -33,7 +33,7 @@ def _tensor_scalar_reduce(op: ops.TensorScalarReduceOp, target: Target) -> Meani
         function(data, operand0, out=dst)
         accumulate(dst, reduce_res, registers, reduce_init)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)
 
 
 @meaning_of.register
@@ -75,7 +75,7 @@ def _exponential(op: ops.ExponentialOp, target: Target) -> Meaning:
         np.exp(np.subtract(src, max_value, out=dst), out=dst)
         accumulate(dst, reduce_res, registers, reduce_init)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)
 
 
 @meaning_of.register
@@ -97,7 +97,7 @@ def _range_select(op: ops.RangeSelectOp, target: Target) -> Meaning:
         dst[...] = np.where(is_kept, on_true_tile, on_false_value)
         accumulate(dst, reduce_res, registers)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)
 
 
 @meaning_of.register
@@ -115,4 +115,4 @@ def _select_reduce(op: ops.SelectReduceOp, target: Target) -> Meaning:
         dst[...] = np.where(holds(predicate, 0), on_true, on_false)
         accumulate(dst, reduce_res, registers)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)

@@ -32,7 +32,7 @@ def _activation(op: ops.ActivationOp, target: Target) -> Meaning:
         function(data, out=dst)
         accumulate(dst, reduce_res, registers)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)
 
 
 @meaning_of.register
@@ -57,4 +57,4 @@ def _activate2(op: ops.Activate2Op, target: Target) -> Meaning:
             function(dst, out=dst)
         accumulate(dst, reduce_res, registers)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)

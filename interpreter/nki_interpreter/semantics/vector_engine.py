@@ -45,9 +45,8 @@ def _memset(op: MemsetOp, target: Target) -> Meaning:
         dst[...] = value
 
     dtype = op.dst.type.dtype
-    return Compute(
-        run, FLOAT if dtype.is_float else INTEGER if dtype.is_integer else bits_for(dtype)
-    )
+    domain = FLOAT if dtype.is_float else INTEGER if dtype.is_integer else bits_for(dtype)
+    return Compute(run, domain, is_pointwise=True)
 
 
 @meaning_of.register
@@ -58,7 +57,7 @@ def _tensor_tensor(op: TensorTensorOp, target: Target) -> Meaning:
         function(data1, data2, out=dst)
 
     is_exact = op.is_exact(target) and op.op not in operators.BITWISE
-    return Compute(run, INTEGER if is_exact else _domain(op, op.op))
+    return Compute(run, INTEGER if is_exact else _domain(op, op.op), is_pointwise=True)
 
 
 @meaning_of.register
@@ -71,7 +70,7 @@ def _two_stages(op: TensorScalarOp, target: Target) -> Meaning:
         if second is not None:
             second(dst, operand1, out=dst)
 
-    return Compute(run, _domain(op, op.op0))
+    return Compute(run, _domain(op, op.op0), is_pointwise=True)
 
 
 @meaning_of.register
@@ -91,7 +90,7 @@ def _scalar_then_tensor(op: ScalarTensorTensorOp, target: Target) -> Meaning:
         second(dst, operand1, out=dst)
         accumulate(dst, reduce_res, registers)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)
 
 
 @meaning_of.register
@@ -105,7 +104,7 @@ def _reduce(op: TensorReduceOp, target: Target) -> Meaning:
         if negate:
             dst *= -1
 
-    return Compute(run, _domain(op, op.op))
+    return Compute(run, _domain(op, op.op), is_pointwise=True)
 
 
 @meaning_of.register
@@ -113,4 +112,4 @@ def _reciprocal(op: ReciprocalOp, target: Target) -> Meaning:
     def run(dst: Array, data: Array) -> None:
         np.reciprocal(data, out=dst)
 
-    return Compute(run)
+    return Compute(run, is_pointwise=True)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from nki_dialect.affine import ZERO
 from nki_dialect.analysis.access import Access, accesses
@@ -28,8 +29,9 @@ from nki_dialect.ops.instruction import (
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.targets import target_of
 from nki_dialect.types import member_count, tensor_type
+from nki_interpreter.memory import partition_lengths
 from nki_interpreter.parts import Part
-from nki_interpreter.semantics import Compute, Move, meaning_of
+from nki_interpreter.semantics import Compute, Direct, Meaning, Move, meaning_of
 from nki_interpreter.semantics.forms import REGISTERS
 from nki_interpreter.semantics.scalars import SCALAR_OPS
 from nki_interpreter.tuned.plan import (
@@ -88,6 +90,7 @@ def _extent(tile: Lifetime) -> tuple[int, int, int, int]:
 class _Builder:
     def __init__(self, function: FuncOp, arguments_alias: bool) -> None:
         self.function, self.target = function, target_of(function)
+        self.lengths = partition_lengths(function)
         self.accesses: dict[Operation, list[Access]] = {}
         for op in function.walk():
             if isinstance(op, Instruction):
@@ -100,6 +103,9 @@ class _Builder:
         if arguments_alias:
             self.modelled.update(function.args)
         self.returned = {access.root for access in self.results}
+        self.serials: dict[Attribute, int] = {}
+        self.serial_by_id: dict[int, int] = {}
+        self.meanings: dict[Hashable, Meaning] = {}
         self.buffers: dict[SSAValue, Buffer] = {}
 
         self.tracked: set[SSAValue] = set()
@@ -137,7 +143,7 @@ class _Builder:
             op: self.buffer(op.results[0], Role.ARGUMENT) for op in part.shared
         }
         body = [*map(Declare, self.registers.values()), *self.block(self.function.body.block)]
-        return Plan(arguments, body, list(map(self.view, self.results)), shared)
+        return Plan(arguments, body, list(map(self.view, self.results)), shared, self.lengths)
 
     def fence(self) -> dict[str, View]:
         """What other cores may write, and read, while this one waits for them."""
@@ -199,13 +205,35 @@ class _Builder:
         for index, nbytes in ((access.member, tile.nbytes), (access.partition, tile.row_bytes)):
             if index.value != 0:
                 start += index * (nbytes // itemsize)
-        kept = access if buffer.role is Role.MODELLED else None
-        return View(buffer, access.use, kind.dtype, start, kind.shape, access.strides, kept)
+        view = View(buffer, access.use, kind.dtype, start, kind.shape, access.strides)
+        if buffer.role is not Role.MODELLED:
+            return view
+        pitch = tile.row_bytes if tile.space.on_chip else 0
+        if isinstance(owner := access.root.owner, Allocation) and _is_placed(owner):
+            pitch = self.lengths[tile.space]
+        return replace(view, access=access, pitch=pitch)
+
+    def serial(self, attribute: Attribute) -> int:
+        """Equal for equal attributes, and far quicker to hash."""
+        if (serial := self.serial_by_id.get(id(attribute))) is None:
+            serial = self.serials.setdefault(attribute, len(self.serials))
+            self.serial_by_id[id(attribute)] = serial
+        return serial
+
+    def meaning(self, op: Instruction) -> Meaning:
+        """Steps that are alike share theirs, unless it may name its op in an error."""
+        types = (access.view for access in self.accesses[op])
+        key = type(op), *op.properties, *map(self.serial, (*op.properties.values(), *types))
+        if (meaning := self.meanings.get(key)) is None:
+            meaning = meaning_of(op, self.target)
+            if not isinstance(meaning, Direct):
+                self.meanings[key] = meaning
+        return meaning
 
     def step(self, op: Instruction) -> Step:
         operands = {access.field: access for access in self.accesses[op]}
         views = {name: self.view(access) for name, access in operands.items()}
-        step = Step(op, meaning_of(op, self.target), views, op.indices())
+        step = Step(op, self.meaning(op), views, op.indices())
         if isinstance(step.meaning, Move):
             _align(step, step.meaning)
             return step
@@ -230,6 +258,9 @@ class _Builder:
         return step
 
 
+_plain = cache(Move)
+
+
 def _align(step: Step, move: Move) -> None:
     """Give both sides of a copy one shape where strides can, so that it can be forwarded."""
     dst, source = step.views[DST], step.views[move.source]
@@ -240,7 +271,7 @@ def _align(step: Step, move: Move) -> None:
         source = replace(
             source, shape=shape, strides=tuple(source.strides[axis] for axis in move.axes)
         )
-        step.meaning = Move(move.source)
+        step.meaning = _plain(move.source)
     if same_shape := source.reshaped(dst.shape):
         source = same_shape
     else:

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import chain
 
-import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from nki_dialect.progress import Meter
 from nki_dialect.targets import target_of
 from nki_interpreter.loops import counted, repeated
-from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefined, partition_lengths
+from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefined
+from nki_interpreter.native.driver import aligned_bytes, thread_count
 from nki_interpreter.parts import Shared
 from nki_interpreter.semantics.scalars import scalar_function
+from nki_interpreter.tuned.compiled import Recipe
 from nki_interpreter.tuned.plan import (
+    GUESSED_TRIPS,
     Assign,
     Branch,
     Declare,
@@ -29,9 +32,9 @@ from nki_interpreter.tuned.plan import (
 )
 from nki_interpreter.tuned.state import Action, State
 from nki_interpreter.tuned.steps import bind_step
+from nki_interpreter.tuned.tables import BoundCall, bind_recipe, tabled
 
 _STEPS_PER_REPORT = 64
-_GUESSED_TRIPS = 8
 
 
 def work_of(nodes: Sequence[Node]) -> int:
@@ -42,16 +45,17 @@ def work_of(nodes: Sequence[Node]) -> int:
             total += 1
         elif blocks := blocks_of(node):
             trips = 1 if isinstance(node, Branch) else getattr(node, "trips", None)
-            total += max(map(work_of, blocks)) * (_GUESSED_TRIPS if trips is None else trips)
+            total += max(map(work_of, blocks)) * (GUESSED_TRIPS if trips is None else trips)
     return total
 
 
 class BoundPlan:
     """A plan with scratch memory of its own. It serves one run at a time."""
 
-    def __init__(self, plan: Plan, function: FuncOp) -> None:
+    def __init__(self, plan: Plan, function: FuncOp, recipes: Mapping[Step, Recipe]) -> None:
+        self._recipes = recipes
         self._arguments, self._shared = plan.arguments, plan.shared
-        self._memories = target_of(function).partitions, partition_lengths(function)
+        self._memories = target_of(function).partitions, plan.partition_lengths
         self._state = State(plan)
         self._actions = self._metered_block(plan.body)
         self._results = [self._state.array(function, view) for view in plan.results]
@@ -59,12 +63,14 @@ class BoundPlan:
     def run(self, arguments: Sequence[Tensor], shared: Shared, meter: Meter) -> list[Array]:
         state = self._state
         state.machine, state.meter = Machine(*self._memories), meter
+        state.crew.helpers = thread_count() - 1
         for buffer, tensor in zip(self._arguments, arguments, strict=True):
-            state.memory[buffer], state.tensors[buffer] = tensor.data, [tensor]
+            state.hold(buffer, tensor.data)
+            state.tensors[buffer] = [tensor]
         for op, buffer in self._shared.items():
             state.tensors[buffer] = shared[op]
             if buffer.role is not Role.MODELLED:
-                state.memory[buffer] = shared[op][0].defined_bytes()
+                state.hold(buffer, shared[op][0].defined_bytes())
         try:
             for action in self._actions:
                 action()
@@ -73,22 +79,42 @@ class BoundPlan:
             state.clear()
 
     def _block(self, nodes: Sequence[Node]) -> list[Action]:
-        return [action for node in nodes if (action := self._node(node))]
+        return self._joined(part for node in nodes for part in self._parts(node))
+
+    def _parts(self, node: Node) -> Sequence[BoundCall | Action]:
+        if isinstance(node, Step) and (recipe := self._recipes.get(node)):
+            return bind_recipe(node, recipe, self._state)
+        return [action] if (action := self._node(node)) else []
+
+    def _joined(self, parts: Iterable[BoundCall | Action]) -> list[Action]:
+        actions: list[Action] = []
+        calls: list[BoundCall] = []
+        for part in chain(parts, [None]):
+            if isinstance(part, BoundCall):
+                calls.append(part)
+                continue
+            if calls:
+                actions += tabled(calls, self._state)
+                calls = []
+            if part:
+                actions.append(part)
+        return actions
 
     def _metered_block(self, nodes: Sequence[Node]) -> list[Action]:
-        """Actions that also add the block's work to the meter, a little at a time."""
-        actions: list[Action] = []
+        return self._joined(self._metered_parts(nodes))
+
+    def _metered_parts(self, nodes: Sequence[Node]) -> Iterator[BoundCall | Action]:
+        """They also add the block's work to the meter, a little at a time."""
         unreported = 0
         for node in nodes:
             if isinstance(node, Loop | Repeat):
-                actions.append(self._metered_loop(node))
-            elif action := self._node(node):
-                actions.append(action)
+                yield self._metered_loop(node)
+            else:
+                yield from self._parts(node)
                 unreported += work_of([node])
             if unreported and (unreported >= _STEPS_PER_REPORT or node is nodes[-1]):
-                actions.append(partial(self._report, unreported))
+                yield partial(self._report, unreported)
                 unreported = 0
-        return actions
 
     def _report(self, work: int) -> None:
         self._state.meter.done += work
@@ -101,7 +127,7 @@ class BoundPlan:
         def report_a_share() -> None:
             """The number of iterations is not known, so each takes a share of what is left."""
             nonlocal left
-            self._report(share := left // _GUESSED_TRIPS)
+            self._report(share := left // GUESSED_TRIPS)
             left -= share
 
         body = [*self._block(node.body), report_a_share]
@@ -141,9 +167,9 @@ class BoundPlan:
         def declare() -> None:
             memory = scratch
             if memory is None:
-                memory = state.memory[buffer] = np.empty(buffer.nbytes, np.uint8)
+                state.hold(buffer, memory := aligned_bytes(buffer.nbytes))
             if buffer.needs_fill:
-                fill_undefined(memory.view(buffer.held.dtype), buffer.held)
+                fill_undefined(memory.view(buffer.dtype.dtype), buffer.dtype)
             if buffer.tracks_accumulation:
                 state.accumulations[buffer] = {}
 

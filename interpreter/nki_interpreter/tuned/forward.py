@@ -212,7 +212,7 @@ def _as_copy(step: Step) -> _Copy | None:
     if not isinstance(step.meaning, Move) or step.meaning.axes:
         return None
     dst, source = step.views[DST], step.views[step.meaning.source]
-    alike = dst.shape == source.shape and dst.dtype is source.dtype and dst.held is source.held
+    alike = dst.shape == source.shape and dst.dtype is source.dtype
     apart = dst.buffer is not source.buffer and not dst.is_modelled and not source.is_modelled
     return _Copy(dst, source) if alike and apart else None
 

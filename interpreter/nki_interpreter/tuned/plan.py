@@ -10,17 +10,19 @@ from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
-from nki_dialect import dtypes
 from nki_dialect.affine import Expr, Predicate
-from nki_dialect.analysis.access import Access, Footprint
+from nki_dialect.analysis.access import Access, Footprint, reach
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.dtypes import DType
+from nki_dialect.enums import Space
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.types import dense_strides, restride
 from nki_interpreter.semantics import Meaning
 
 DST = "dst"
+GUESSED_TRIPS = 8
+"""For a loop that only a run can count."""
 
 
 class Role(Enum):
@@ -47,18 +49,12 @@ class Buffer:
     """In elements."""
     needs_fill: bool = False
     """Whether an element may be read before it is written."""
-    is_wide: bool = False
-    """Whether its narrow floats are held as float32."""
     tracks_accumulation: bool = False
     ring: Ring | None = None
 
     @property
-    def held(self) -> DType:
-        return dtypes.float32 if self.is_wide else self.dtype
-
-    @property
     def nbytes(self) -> int:
-        return self.size * self.held.itemsize
+        return self.size * self.dtype.itemsize
 
 
 @dataclass(frozen=True)
@@ -75,10 +71,8 @@ class View:
     """Locates a view of a modelled buffer, which no rewrite may change."""
     batch: int = 0
     """How many leading dimensions stand for iterations."""
-
-    @property
-    def held(self) -> DType:
-        return dtypes.float32 if self.buffer.is_wide else self.dtype
+    pitch: int = 0
+    """The bytes between partitions, for a tile in the memory model."""
 
     @property
     def size(self) -> int:
@@ -95,6 +89,15 @@ class View:
             and self.dtype is other.dtype
             and (self.shape, self.strides, self.start) == (other.shape, other.strides, other.start)
         )
+
+    def byte_strides(self) -> tuple[int, ...]:
+        strides = tuple(stride * self.dtype.itemsize for stride in self.strides)
+        return (self.pitch, *strides[1:]) if self.pitch else strides
+
+    def byte_reach(self, skipped: int = 0) -> tuple[int, int]:
+        """Its first and last byte, from its start. So many leading dimensions are left out."""
+        below, above = reach(zip(self.byte_strides()[skipped:], self.shape[skipped:], strict=True))
+        return below, above + self.dtype.itemsize - 1
 
     def footprint(self) -> Footprint:
         pattern = zip(self.strides, self.shape, strict=True)
@@ -208,6 +211,7 @@ class Plan:
     results: list[View]
     shared: dict[Operation, Buffer]
     """What other cores see too, and is therefore given to a run as its arguments are."""
+    partition_lengths: dict[Space, int]
 
 
 def blocks_of(node: Node) -> Sequence[list[Node]]:
@@ -221,6 +225,24 @@ def walk(nodes: Iterable[Node]) -> Iterator[Node]:
         yield node
         for block in blocks_of(node):
             yield from walk(block)
+
+
+def executions(
+    nodes: Sequence[Node], ranges: Ranges | None = None, count: int = 1
+) -> Iterator[tuple[Step, int]]:
+    """Each step, and about how often it runs."""
+    ranges = Ranges() if ranges is None else ranges
+    for node in nodes:
+        if isinstance(node, Step):
+            yield node, count
+            continue
+        trips = GUESSED_TRIPS if isinstance(node, Repeat) else 1
+        if isinstance(node, Loop):
+            node.bound_index(ranges)
+            fewest, most = ranges.of(node.upper - node.lower)
+            trips = max(1, (fewest + most) // 2 // node.step) if most < 2**24 else GUESSED_TRIPS
+        for block in blocks_of(node):
+            yield from executions(block, ranges, count * trips)
 
 
 def steps(nodes: Iterable[Node]) -> Iterator[Step]:

@@ -12,13 +12,13 @@ from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.parts import Part, Shared
 from nki_interpreter.tuned.batch import batch
 from nki_interpreter.tuned.build import build_plans
+from nki_interpreter.tuned.compiled import choose_recipes
 from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, settle_accumulation
 from nki_interpreter.tuned.execute import BoundPlan, work_of
 from nki_interpreter.tuned.forward import forward
 from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Loop, Node, Plan, blocks_of
 from nki_interpreter.tuned.rings import fold_rings
-from nki_interpreter.tuned.widen import widen
 
 
 def tuned_programs(
@@ -30,7 +30,6 @@ def tuned_programs(
 
 def tuned(plan: Plan) -> Plan:
     localise(plan.body, Ranges())
-    widen(plan)
     # Copies go first. A loop that multiplies the tiles may then turn out to be one matmul, which
     # batching it would have hidden.
     plan.body = _inside_out(forward, plan.body, Ranges())
@@ -69,13 +68,14 @@ class TunedProgram:
         self._function, self._plan = function, plan
         self.work = work_of(plan.body)
         """What a run adds to its meter."""
+        self._recipes = choose_recipes(plan.body)
         self._idle: list[BoundPlan] = []
 
     def run(self, arguments: Sequence[Tensor], shared: Shared, meter: Meter) -> list[Array]:
         try:
             bound = self._idle.pop()
         except IndexError:  # the first run, or one beside another thread's
-            bound = BoundPlan(self._plan, self._function)
+            bound = BoundPlan(self._plan, self._function, self._recipes)
         try:
             return bound.run(arguments, shared, meter)
         finally:

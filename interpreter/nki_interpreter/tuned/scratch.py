@@ -5,20 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from nki_interpreter.memory import Array
+from nki_interpreter.native.driver import aligned_bytes
 from nki_interpreter.tuned.plan import Buffer, Declare, Node, Role, blocks_of, steps
 
 _LARGEST_KEPT = 8 << 20
 """A larger buffer gets new memory in each run, so that a cached program holds little."""
-_CACHE_LINE = 64
-
-
-def aligned_bytes(count: int) -> Array:
-    memory = np.empty(count + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + count]
 
 
 def assign_scratch(body: Sequence[Node]) -> dict[Buffer, Array]:

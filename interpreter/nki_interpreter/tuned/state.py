@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from nki_dialect.affine import Division, Expr
 from nki_dialect.analysis.access import reach
 from nki_dialect.progress import Meter
 from nki_interpreter.memory import Accumulation, Array, Family, Machine, Tensor
+from nki_interpreter.native.driver import Crew, Place, aligned_bytes
 from nki_interpreter.tuned.plan import Buffer, Plan, View
-from nki_interpreter.tuned.scratch import aligned_bytes, assign_scratch
+from nki_interpreter.tuned.scratch import assign_scratch
 
 Action = Callable[[], None]
 
@@ -24,12 +25,15 @@ class State:
         self.scratch = assign_scratch(plan.body)
         self.memory: dict[Buffer, Array] = {}
         """The bytes of the buffers that differ from run to run."""
+        self.addresses: dict[Buffer, int] = {}
         self.tensors: dict[Buffer, Family | Sequence[Tensor]] = {}
         self.accumulations: dict[Buffer, dict[int, Accumulation]] = {}
         self.machine: Machine | None = None
         self.meter = Meter()
+        self.crew = Crew()
         self.values: list[int] = []
         self._slots: dict[SSAValue, int] = {}
+        self._variables: dict[Hashable, Callable[[], int]] = {}
         self._temporaries: dict[tuple[int, int], Array] = {}
 
     def clear(self) -> None:
@@ -37,6 +41,28 @@ class State:
         self.memory.clear()
         self.tensors.clear()
         self.machine = None
+
+    def hold(self, buffer: Buffer, memory: Array) -> None:
+        self.memory[buffer], self.addresses[buffer] = memory, memory.ctypes.data
+
+    def place(self, index: Expr, scale: int = 1, buffer: Buffer | None = None) -> Place:
+        """A multiple of an index, counted from the start of a buffer if there is one."""
+        constant = index.constant * scale
+        if buffer is not None and buffer in self.scratch:
+            if buffer not in self.addresses:
+                self.addresses[buffer] = self.scratch[buffer].ctypes.data
+            buffer, constant = None, constant + self.addresses[buffer]
+        if buffer is None and not index.terms:
+            return None, constant
+        key = buffer, scale, *index.terms.items()
+        if key not in self._variables:
+            offset, addresses, base = (
+                self.index(Expr(0, index.terms) * scale),
+                self.addresses,
+                buffer,
+            )
+            self._variables[key] = offset if base is None else lambda: addresses[base] + offset()
+        return self._variables[key], constant
 
     def slot(self, value: SSAValue) -> int:
         if value not in self._slots:
@@ -68,7 +94,7 @@ class State:
     def array(self, op: Operation, view: View) -> Callable[[], Array]:
         if view.is_modelled:
             return self._modelled_array(op, view)
-        buffer, shape, dtype = view.buffer, view.shape, view.held.dtype
+        buffer, shape, dtype = view.buffer, view.shape, view.dtype.dtype
         strides = tuple(stride * dtype.itemsize for stride in view.strides)
         start = self.index(view.start * dtype.itemsize)
         memory = self.scratch if buffer in self.scratch else self.memory
@@ -78,19 +104,42 @@ class State:
         return lambda: np.ndarray(shape, dtype, memory[buffer], start(), strides)
 
     def _modelled_array(self, op: Operation, view: View) -> Callable[[], Array]:
-        assert view.access is not None
-        subject = f"{op.name}: `{view.access.field}`"
-        limits = [(limit, self.index(limit.index)) for limit in view.access.limits()]
+        locate = self._checked_place(op, view)
 
-        def locate() -> Array:
-            place = []
-            for limit, index in limits:
-                place.append(value := index())
-                if not limit.low <= value <= limit.high:
-                    raise limit.exceeded(value, subject).at_op(op)
-            member, partition, offset = place
+        def array() -> Array:
+            member, partition, offset = locate()
             tensor = self.tensors[view.buffer][member]
             return tensor.view(view.dtype, view.shape, view.strides, partition, offset)
+
+        return array
+
+    def locator(self, op: Operation, view: View) -> Callable[[], int]:
+        """Gives the address of a view in the memory model."""
+        locate, buffer, itemsize = self._checked_place(op, view), view.buffer, view.dtype.itemsize
+
+        def address() -> int:
+            member, partition, offset = locate()
+            tensor = self.tensors[buffer][member]
+            return tensor.address + partition * tensor.pitch + offset * itemsize
+
+        return address
+
+    def _checked_place(self, op: Operation, view: View) -> Callable[[], list[int]]:
+        assert view.access is not None
+        limits, field = view.access.limits(), view.access.field
+        fixed = [limit.index.constant for limit in limits]
+        doubts = [
+            (position, limit, self.index(limit.index))
+            for position, limit in enumerate(limits)
+            if limit.index.terms or not limit.low <= limit.index.constant <= limit.high
+        ]
+
+        def locate() -> list[int]:
+            for position, limit, index in doubts:
+                fixed[position] = value = index()
+                if not limit.low <= value <= limit.high:
+                    raise limit.exceeded(value, f"{op.name}: `{field}`").at_op(op)
+            return fixed
 
         return locate
 
@@ -105,5 +154,5 @@ class State:
 def _is_inside(view: View) -> bool:
     """A view that can never run may lie anywhere."""
     below, above = reach(zip(view.strides, view.shape, strict=True))
-    start, room = view.start.constant, view.buffer.nbytes // view.held.itemsize
+    start, room = view.start.constant, view.buffer.nbytes // view.dtype.itemsize
     return start + below >= 0 and start + above < room

@@ -1,4 +1,4 @@
-"""Makes a closure of each step, which converts and copies only what it must."""
+"""Makes a closure that runs a step in NumPy, and converts and copies only what it must."""
 
 from __future__ import annotations
 
@@ -20,11 +20,10 @@ from nki_interpreter.tuned.state import Action, State
 
 Getter = Callable[[], Any]
 
-_ROUNDING_SLOT = -1
 
-
-def bind_step(step: Step, state: State) -> Action:
-    action = _bind_meaning(step, state)
+def bind_step(step: Step, state: State, adds: Getter | None = None) -> Action:
+    """`adds` is for a matmul whose claim has been made already."""
+    action = _bind_meaning(step, state, adds)
     modelled = [state.array(step.op, view) for view in step.views.values() if view.is_modelled]
     if not modelled or not isinstance(step.meaning, Compute):
         return action
@@ -38,42 +37,33 @@ def bind_step(step: Step, state: State) -> Action:
     return locate_and_run
 
 
-def _bind_meaning(step: Step, state: State) -> Action:
+def _bind_meaning(step: Step, state: State, adds: Getter | None) -> Action:
     match step.meaning:
         case Move():
             return _bind_move(step, step.meaning, state)
         case Compute():
-            return _ComputeBinding(step, step.meaning, state).action()
+            return _ComputeBinding(step, step.meaning, state, adds).action()
         case Direct():
-            return _bind_direct(step, step.meaning, state)
+            return _bind_direct(step, step.meaning, state, adds)
 
 
 def _bind_move(step: Step, meaning: Move, state: State) -> Action:
     dst, source = step.views[DST], step.views[meaning.source]
     to, origin = state.array(step.op, dst), state.array(step.op, source)
-    dst_held, source_held = dst.held, source.held
 
     def elements() -> Array:
         return origin().transpose(meaning.axes)
 
     read = elements if meaning.axes else origin
-    if not dst.buffer.is_wide or dst.dtype is source.dtype:
-        return lambda: move(to(), dst_held, read(), source_held)
-    narrow = state.temporary(_ROUNDING_SLOT, dst.shape, dst.dtype.dtype)
-
-    def round_and_widen() -> None:
-        move(narrow, dst.dtype, read(), source_held)
-        load(to(), narrow)
-
-    return round_and_widen
+    return lambda: move(to(), dst.dtype, read(), source.dtype)
 
 
-def _bind_direct(step: Step, meaning: Direct, state: State) -> Action:
+def _bind_direct(step: Step, meaning: Direct, state: State, adds: Getter | None) -> Action:
     def getter(name: str) -> Getter:
         if name in step.views:
             return state.array(step.op, step.views[name])
         if name == ACCUMULATE:
-            return _accumulates(step, state)
+            return adds or accumulates(step, state)
         if name in step.indices:
             return state.index(step.indices[name])
         if isinstance(other := step.others.get(name), SSAValue):
@@ -96,8 +86,8 @@ def _bind_direct(step: Step, meaning: Direct, state: State) -> Action:
 
 
 class _ComputeBinding:
-    def __init__(self, step: Step, meaning: Compute, state: State) -> None:
-        self.step, self.meaning, self.state = step, meaning, state
+    def __init__(self, step: Step, meaning: Compute, state: State, adds: Getter | None) -> None:
+        self.step, self.meaning, self.state, self.adds = step, meaning, state, adds
         self.write_backs: list[Action] = []
 
     def action(self) -> Action:
@@ -116,7 +106,7 @@ class _ComputeBinding:
         if name in step.views:
             return self.operand(slot, name, step.views[name])
         if name == ACCUMULATE:
-            return _accumulates(step, self.state)
+            return self.adds or accumulates(step, self.state)
         if name in step.indices:
             return self.state.index(step.indices[name])
         number = step.others.get(name)
@@ -129,17 +119,14 @@ class _ComputeBinding:
         shape = (*view.shape[:kept], math.prod(view.shape[kept:]))
         as_rows = view.reshaped(shape, kept)
         writes = Use.WRITE in view.use
-        is_usable = domain == FLOAT and view.held is dtypes.float32
+        is_usable = domain == FLOAT and view.dtype is dtypes.float32
         if as_rows and is_usable and (not writes or self.may_write_in_place(name, view)):
-            array = self.state.array(self.step.op, as_rows)
-            if writes and view.buffer.is_wide:
-                self.write_back(as_rows, array, array)
-            return array
+            return self.state.array(self.step.op, as_rows)
 
         temporary = self.state.temporary(slot, view.shape, domain)
         rows, array = temporary.reshape(shape), self.state.array(self.step.op, view)
         if writes:
-            self.write_back(view, array, lambda: temporary)
+            self.write_backs.append(lambda: store(array(), view.dtype, temporary))
         if Use.READ not in view.use:
             return lambda: rows
 
@@ -160,21 +147,8 @@ class _ComputeBinding:
                 return False
         return view.repeats_no_element()
 
-    def write_back(self, view: View, array: Getter, values: Getter) -> None:
-        dtype = view.dtype
-        if not view.buffer.is_wide:
-            self.write_backs.append(lambda: store(array(), dtype, values()))
-            return
-        narrow = self.state.temporary(_ROUNDING_SLOT, view.shape, dtype.dtype)
 
-        def round_and_widen() -> None:
-            store(narrow, dtype, values())
-            load(array(), narrow)
-
-        self.write_backs.append(round_and_widen)
-
-
-def _accumulates(step: Step, state: State) -> Getter:
+def accumulates(step: Step, state: State) -> Getter:
     flag = state.index(step.indices[ACCUMULATE]) if ACCUMULATE in step.indices else None
     if step.claim is None:
         assert flag is not None

@@ -1,0 +1,76 @@
+"""A kernel, and the tasks in which it covers strided operands."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import NamedTuple, Protocol
+
+from nki_interpreter.native.assembly import Kernel
+from nki_interpreter.native.jit import compile_kernel
+
+LEAST_SHARE = 4e-6
+"""In seconds. To hand less to another thread costs more than it saves."""
+
+
+class Source(Hashable, Protocol):
+    """All that a kernel's code depends on."""
+
+    def write(self, k: Kernel) -> None: ...
+
+
+@cache
+def address_of(source: Source) -> int:
+    source.write(kernel := Kernel())
+    return compile_kernel(kernel)
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]
+    """In bytes, for each operand."""
+
+    def scaled(self, size: int, factor: int) -> Axis:
+        return Axis(size, tuple(stride * factor for stride in self.strides))
+
+
+@dataclass(eq=False)
+class Call:
+    """No task may touch what another writes, so they can run in any order and on any thread."""
+
+    source: Source
+    parameters: Sequence[int | Source]
+    """A source stands for its kernel's address."""
+    axes: Sequence[Axis]
+    """There is a task for each point. Outermost first."""
+    offsets: Sequence[int]
+    """For each operand, from its start to that of the first task."""
+    seconds: float
+    """A guess at the time of all tasks together."""
+
+    @cached_property
+    def tasks(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    @cached_property
+    def grain(self) -> int:
+        """How many tasks a thread takes at a time."""
+        shares = min(self.tasks, int(self.seconds / LEAST_SHARE))
+        return -(-self.tasks // max(1, shares))
+
+    def sources(self) -> Iterator[Source]:
+        yield self.source
+        yield from (item for item in self.parameters if not isinstance(item, int))
+
+    @cached_property
+    def description(self) -> array[int]:
+        """As `driver.ll` reads it. This compiles the kernels."""
+        axes = [axis for axis in reversed(self.axes) if axis.size > 1]
+        words = [address_of(self.source), len(self.offsets), len(axes), self.grain]
+        for size, strides in axes:
+            words += size, *strides, *[0] * (len(self.offsets) - len(strides))
+        words += (item if isinstance(item, int) else address_of(item) for item in self.parameters)
+        return array("q", words)

@@ -1,0 +1,85 @@
+"""Turns assembly into machine code, which stays for the life of the process.
+
+llvmlite is imported on first use: a program that is too small to be compiled never pays for it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from functools import cache
+from typing import NamedTuple
+
+from nki_interpreter.native.assembly import Kernel
+
+_LOCK = threading.Lock()
+_SERIALS = itertools.count()
+
+
+class Host(NamedTuple):
+    lanes: int
+    """The floats in a vector register."""
+    registers: int
+    converts_halves: bool
+    """If not, LLVM would call a library that the process may lack."""
+
+
+class _Compiler:
+    def __init__(self) -> None:
+        import llvmlite.binding as llvm  # type: ignore[import-untyped]
+
+        llvm.check_jit_execution()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        triple, features = llvm.get_process_triple(), llvm.get_host_cpu_features()
+        machine = llvm.Target.from_triple(triple).create_target_machine(
+            cpu=llvm.get_host_cpu_name(), features=features.flatten(), opt=1, jit=True
+        )
+        self.parse = llvm.parse_assembly
+        self.engine = llvm.create_mcjit_compiler(self.parse(""), machine)
+        if triple.startswith(("aarch64", "arm64")):
+            self.host = Host(4, 32, converts_halves=True)
+        elif features.get("avx512f"):
+            self.host = Host(16, 32, converts_halves=True)
+        else:
+            self.host = Host(8 if features.get("avx") else 4, 16, bool(features.get("f16c")))
+
+
+@cache
+def _started() -> _Compiler | None:
+    try:
+        return _Compiler()
+    except (ImportError, OSError, RuntimeError):  # such as a system that forbids making code
+        return None
+
+
+def is_available() -> bool:
+    with _LOCK:
+        return _started() is not None
+
+
+def _compiler() -> _Compiler:
+    with _LOCK:
+        compiler = _started()
+    assert compiler is not None
+    return compiler
+
+
+def host() -> Host:
+    return _compiler().host
+
+
+def compile_module(text: str, *functions: str) -> list[int]:
+    """The addresses of the functions, whose names must be new to the process."""
+    compiler = _compiler()
+    with _LOCK:
+        module = compiler.parse(text)
+        module.verify()
+        compiler.engine.add_module(module)
+        compiler.engine.finalize_object()
+        return list(map(compiler.engine.get_function_address, functions))
+
+
+def compile_kernel(kernel: Kernel) -> int:
+    name = f"nki_kernel_{next(_SERIALS)}"
+    return compile_module(kernel.text(name), name)[0]

@@ -1,0 +1,293 @@
+"""Kernels that play a tape over rows of elements, in one pass and with no temporary array.
+
+A kernel's parameters are the numbers of rows and columns, and then each operand's stride along
+both. The addresses of the operands are followed by the tape's numbers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+import numpy as np
+
+from nki_dialect.dtypes import DType
+from nki_dialect.syntax import Pattern
+from nki_interpreter.native import formats
+from nki_interpreter.native.arithmetic import REDUCTIONS, UFUNCS
+from nki_interpreter.native.assembly import Kernel, Value, constant, integers
+from nki_interpreter.native.calls import LEAST_SHARE, Axis, Call
+from nki_interpreter.native.layout import common_axes, in_memory_order
+from nki_interpreter.native.tape import (
+    CAST,
+    LITERAL,
+    LOAD,
+    NUMBER,
+    REDUCE,
+    SELECT,
+    Node,
+    Tape,
+    Unsupported,
+)
+
+LANES = 16
+"""The same on every host, so that a row is summed in the same order on each."""
+_SECONDS_PER_BYTE, _SECONDS_PER_NODE = 1.5e-11, 1e-11
+_LONGEST_TASK = 16 * LEAST_SHARE
+
+
+class Walk(Enum):
+    """How an operand lies along a row."""
+
+    DENSE = auto()
+    FIXED = auto()
+    STRIDED = auto()
+    ACROSS = auto()
+    """Dense from row to row. A square of it is read at a time, and transposed."""
+
+
+class _Stage(IntEnum):
+    BEFORE = auto()
+    """The same for a whole row."""
+    ALONG = auto()
+    AFTER = auto()
+    """It follows from a reduction."""
+
+
+def row_call(
+    tape: Tape,
+    dtypes: Sequence[DType],
+    patterns: Sequence[Pattern],
+    numbers: int = 0,
+    group: int = 1,
+    *,
+    in_one_task: bool = False,
+) -> Call:
+    """`patterns` are in bytes. Each `group` of elements reduces to one of a smaller result."""
+    axes, lead = common_axes(patterns, group), tape.stores[0][0]
+    single = Axis(1, tuple(dtype.itemsize for dtype in dtypes))
+    if group == 1:
+        *outer, columns = in_memory_order(axes, lead) or [single]
+    elif axes[-1].size == group:
+        outer, columns = in_memory_order(axes[:-1], lead), axes[-1]
+    else:
+        raise Unsupported
+    walks = [
+        Walk.DENSE if stride == dtype.itemsize else Walk.STRIDED if stride else Walk.FIXED
+        for stride, dtype in zip(columns.strides, dtypes, strict=True)
+    ]
+    if walks == [Walk.DENSE, Walk.STRIDED] and group == 1 and columns.size % LANES == 0:
+        across = (a for a in outer if a.strides[1] == dtypes[1].itemsize and a.size % LANES == 0)
+        if axis := next(across, None):
+            outer.remove(axis)
+            outer, walks[1] = [*outer, axis], Walk.ACROSS
+    rows = outer.pop() if outer else single._replace(size=1)
+
+    moved = sum(d.itemsize for d, walk in zip(dtypes, walks, strict=True) if walk is not Walk.FIXED)
+    each = _SECONDS_PER_BYTE * moved + _SECONDS_PER_NODE * len(tape.nodes)
+    seconds = each * rows.size * columns.size
+    total = seconds * math.prod(axis.size for axis in outer)
+    wanted = 0 if in_one_task else seconds / min(_LONGEST_TASK, max(LEAST_SHARE, total / 8))
+    if rows.size > 1:
+        rows = _split(rows, wanted, LANES if Walk.ACROSS in walks else 1, outer)
+    elif group == 1:
+        columns = _split(columns, wanted, LANES, outer)
+
+    source = RowKernel(tape, tuple(dtypes), tuple(walks), columns.size % LANES != 0)
+    source.stages()
+    strides = (s for pair in zip(rows.strides, columns.strides, strict=True) for s in pair)
+    parameters = [rows.size, columns.size, *strides]
+    return Call(source, parameters, outer, [0] * (len(dtypes) + numbers), total)
+
+
+def _split(axis: Axis, wanted: float, unit: int, outer: list[Axis]) -> Axis:
+    """Move up to `wanted` equal parts of the axis, of whole units, to a new axis of tasks."""
+    if wanted < 2 or axis.size % unit:
+        return axis
+    parts = math.gcd(axis.size // unit, 1 << int(math.log2(wanted)))
+    outer.append(axis.scaled(parts, axis.size // parts))
+    return axis._replace(size=axis.size // parts)
+
+
+@dataclass(frozen=True)
+class RowKernel:
+    tape: Tape
+    dtypes: tuple[DType, ...]
+    walks: tuple[Walk, ...]
+    is_ragged: bool
+    """Whether a row ends in part of a vector."""
+
+    def stages(self) -> list[_Stage]:
+        """When each node is computed. This refuses a tape that would take a second pass."""
+        stages: list[_Stage] = []
+        for node in self.tape.nodes:
+            inputs = {stages[number] for number in node.inputs}
+            if _Stage.AFTER in inputs and (_Stage.ALONG in inputs or node.operation == REDUCE):
+                raise Unsupported
+            if node.operation == REDUCE:
+                stages.append(_Stage.AFTER)
+            elif node.operation == LOAD and self.walks[node.detail] is not Walk.FIXED:
+                stages.append(_Stage.ALONG)
+            else:
+                stages.append(max(inputs, default=_Stage.BEFORE))
+        for operand, number in self.tape.stores:
+            is_fixed = self.walks[operand] is Walk.FIXED
+            if stages[number] is (_Stage.ALONG if is_fixed else _Stage.AFTER):
+                raise Unsupported
+        return stages
+
+    def write(self, k: Kernel) -> None:
+        writer = _RowWriter(self, k)
+        if Walk.ACROSS in self.walks:
+            writer.squares()
+        else:
+            writer.rows()
+
+
+class _RowWriter:
+    def __init__(self, source: RowKernel, k: Kernel) -> None:
+        self.source, self.k, self.nodes = source, k, source.tape.nodes
+        self.stages, operands = source.stages(), range(len(source.dtypes))
+        self.height, self.width = k.entry(k.PARAMETERS, 0), k.entry(k.PARAMETERS, 1)
+        self.starts = [k.entry(k.ADDRESSES, n, "ptr") for n in operands]
+        self.row_strides = [k.entry(k.PARAMETERS, 2 + 2 * n) for n in operands]
+        self.column_strides = [k.entry(k.PARAMETERS, 3 + 2 * n) for n in operands]
+        self.numbers = {
+            node.detail: k.entry(k.ADDRESSES, len(operands) + node.detail)
+            for node in self.nodes
+            if node.operation == NUMBER
+        }
+        self.reductions = [n for n, node in enumerate(self.nodes) if node.operation == REDUCE]
+        self.values: dict[int, Value] = {}
+        self.pointers: list[Value] = []
+        """To the current row of each operand."""
+
+    def rows(self) -> None:
+        k, is_ragged = self.k, self.source.is_ragged
+        whole = k.apply("and", self.width, -LANES)
+        with k.loop(self.height) as row:
+            self.begin_row(row.index)
+            nodes = [self.nodes[number] for number in self.reductions]
+            totals = [_vector(node.dtype, REDUCTIONS[node.detail]) for node in nodes]
+            with k.loop(whole, LANES, totals, may_skip=is_ragged) as column:
+                column.carried = self.vector(column.index, column.carried)
+            totals = column.carried
+            if is_ragged:
+                totals = self.vector(
+                    whole, totals, k.first_lanes(k.apply("sub", self.width, whole), LANES)
+                )
+            self.end_row(totals)
+
+    def squares(self) -> None:
+        k, element = self.k, self.element(1)
+        with k.loop(self.height, LANES) as row, k.loop(self.width, LANES) as column:
+            corner = k.moved(self.starts[1], self.row_strides[1], row.index)
+            corner = k.moved(corner, self.column_strides[1], column.index)
+            lines = [k.moved(corner, self.column_strides[1], n) for n in range(LANES)]
+            square = _transposed(k, [k.load(line, element, LANES) for line in lines])
+            for n, bits in enumerate(square):
+                self.begin_row(k.apply("add", row.index, n))
+                self.vector(column.index, [], across=bits)
+
+    def begin_row(self, row: Value) -> None:
+        pairs = zip(self.starts, self.row_strides, strict=True)
+        self.pointers = [self.k.moved(start, stride, row) for start, stride in pairs]
+        for number, node in self.of_stage(_Stage.BEFORE):
+            if node.operation == LOAD:
+                bits = self.k.load(self.pointers[node.detail], self.element(node.detail), 0)
+                self.values[number] = self.decoded(node, self.k.splat(bits, LANES))
+            else:
+                self.values[number] = self.computed(node)
+
+    def vector(
+        self,
+        column: Value,
+        totals: Sequence[Value],
+        mask: Value | None = None,
+        across: Value | None = None,
+    ) -> list[Value]:
+        """One vector of a row. Every load comes before any store."""
+        k = self.k
+        for number, node in self.of_stage(_Stage.ALONG):
+            if node.operation != LOAD:
+                self.values[number] = self.computed(node)
+            elif across and self.source.walks[node.detail] is Walk.ACROSS:
+                self.values[number] = self.decoded(node, across)
+            else:
+                bits = k.load(self.at(node.detail, column), self.element(node.detail), LANES, mask)
+                self.values[number] = self.decoded(node, bits)
+        for operand, number in self.source.tape.stores:
+            if self.source.walks[operand] is not Walk.FIXED:
+                k.store(self.at(operand, column), self.encoded(operand, number), mask)
+        updated = []
+        for number, total in zip(self.reductions, totals, strict=True):
+            node = self.nodes[number]
+            combined = UFUNCS["f"][node.detail](k, self.values[node.inputs[0]], total)
+            updated.append(k.select(mask, combined, total) if mask else combined)
+        return updated
+
+    def end_row(self, totals: Sequence[Value]) -> None:
+        k = self.k
+        for number, total in zip(self.reductions, totals, strict=True):
+            for distance in (LANES >> n for n in range(1, LANES.bit_length())):
+                other = k.shuffle(total, total, (lane ^ distance for lane in range(LANES)))
+                total = UFUNCS["f"][self.nodes[number].detail](k, total, other)
+            self.values[number] = total
+        for number, node in self.of_stage(_Stage.AFTER):
+            if node.operation != REDUCE:
+                self.values[number] = self.computed(node)
+        for operand, number in self.source.tape.stores:
+            if self.source.walks[operand] is Walk.FIXED:
+                bits = self.encoded(operand, number)
+                first = k.value(bits.element, 0, f"extractelement {bits}, i32 0")
+                k.store(self.pointers[operand], first)
+
+    def of_stage(self, stage: _Stage) -> list[tuple[int, Node]]:
+        return [(n, node) for n, node in enumerate(self.nodes) if self.stages[n] is stage]
+
+    def element(self, operand: int) -> str:
+        return f"i{8 * self.source.dtypes[operand].itemsize}"
+
+    def at(self, operand: int, column: Value) -> Value:
+        k, pointer, stride = self.k, self.pointers[operand], self.column_strides[operand]
+        if self.source.walks[operand] is Walk.DENSE:
+            return k.moved(pointer, column, self.source.dtypes[operand].itemsize)
+        first = k.moved(pointer, column, stride)
+        return k.moved(first, k.splat(stride, LANES), integers("i64", range(LANES)))
+
+    def decoded(self, node: Node, bits: Value) -> Value:
+        return formats.decode(self.k, bits, self.source.dtypes[node.detail], node.dtype)
+
+    def encoded(self, operand: int, number: int) -> Value:
+        domain, dtype = self.nodes[number].dtype, self.source.dtypes[operand]
+        return formats.encode(self.k, self.values[number], domain, dtype)
+
+    def computed(self, node: Node) -> Value:
+        k, inputs = self.k, [self.values[number] for number in node.inputs]
+        if node.operation == LITERAL:
+            return _vector(node.dtype, np.frombuffer(node.detail, node.dtype).item())
+        if node.operation == NUMBER:
+            bits = k.cast("trunc", self.numbers[node.detail], f"i{8 * node.dtype.itemsize}")
+            return k.splat(k.cast("bitcast", bits, formats.element_of(node.dtype)), LANES)
+        if node.operation == SELECT:
+            return k.select(*inputs)
+        given = self.nodes[node.inputs[0]].dtype
+        if node.operation == CAST:
+            return formats.recast(k, inputs[0], given, node.dtype)
+        return UFUNCS[given.kind][node.operation](k, *inputs)
+
+
+def _vector(dtype: np.dtype[Any], number: float) -> Value:
+    return constant(formats.element_of(dtype), LANES, number)
+
+
+def _transposed(k: Kernel, lines: list[Value]) -> list[Value]:
+    """Each round of interleaving moves one bit of the line's number into the lane's."""
+    half = LANES // 2
+    zips = [[first + n // 2 + n % 2 * LANES for n in range(LANES)] for first in (0, half)]
+    for _ in range(half.bit_length()):
+        lines = [k.shuffle(lines[n], lines[n + half], picks) for n in range(half) for picks in zips]
+    return lines

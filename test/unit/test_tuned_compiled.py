@@ -1,0 +1,212 @@
+"""Compiled kernels give what the reference path gives, whatever the layout and the threads."""
+
+import signal
+import threading
+import time
+
+import ml_dtypes
+import nki
+import nki.isa as nisa
+import nki.language as nl
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from helpers import fetch, hbm, pinned, psum, ramp, sbuf, stored
+from nki_dialect import dtypes
+from nki_interpreter.native.driver import Table, driver
+from paths import as_numbers, bits, computed, evicted, result_of
+from random_kernels import random_kernel
+from random_kernels.checks import results
+
+BF16 = ml_dtypes.bfloat16
+NARROW = [nl.bfloat16, nl.float16, nl.float8_e5m2, nl.float8_e4m3, dtypes.float8_e4m3fn]
+
+
+@pytest.fixture(autouse=True)
+def calls(monkeypatch):
+    """Those that were bound."""
+    monkeypatch.setenv("NKI_COMPILE", "always")
+    bound, add = [], Table.add
+    monkeypatch.setattr(Table, "add", lambda *given: bound.append(given[1]) or add(*given))
+    return bound
+
+
+def converted(x, dtype):
+    def kernel(x):
+        out = hbm(x.shape, dtype)
+        nisa.dma_copy(out, x)
+        return out
+
+    return result_of(kernel, x, target="trn3")
+
+
+def around_every_tie():
+    upper = np.arange(1 << 16, dtype=np.uint32) << 16
+    lower = np.uint32([0, 1, 0x0FFF, 0x1000, 0x1001, 0x3000, 0x7FFF, 0x8000, 0x8001])
+    return (upper | lower[:, None]).view(np.float32).reshape(128, -1)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_narrow_floats_convert_as_ml_dtypes_does(dtype, calls):
+    x = around_every_tie()
+    with np.errstate(all="ignore"):
+        want = x.astype(dtype)
+    is_number = ~np.isnan(x)
+    assert_array_equal(bits(converted(x, dtype))[is_number], bits(want)[is_number])
+    codes = np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype).reshape(16, -1)
+    assert_array_equal(converted(codes, nl.float32), as_numbers(codes))
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("dtype", [nl.int8, nl.uint16, nl.int32, nl.uint32, nl.tfloat32])
+def test_other_results_round_and_saturate_as_on_the_reference_path(dtype, calls):
+    converted(around_every_tie(), dtype)
+    assert calls
+
+
+def test_exp_is_within_two_units_in_the_last_place(calls):
+    x = around_every_tie()
+
+    def kernel(x):
+        tile = fetch(x)
+        nisa.activation(tile, nl.exp, tile)
+        return stored(tile)
+
+    got = nki.simulate(nki.jit(kernel))(x)
+    with np.errstate(all="ignore"):
+        want = np.exp(x.astype(np.float64)).astype(np.float32)
+    assert_allclose(got, want, rtol=2**-22, atol=2**-149)
+    assert any(node.operation == "exp" for c in calls for node in c.source.tape.nodes)
+
+
+@pytest.mark.parametrize("function", ["silu", "sigmoid", "gelu", "gelu_apprx_tanh", "rsqrt"])
+def test_functions_made_of_several_ufuncs(function, calls):
+    def kernel(x):
+        tile = sbuf(x.shape)
+        nisa.activation(tile, getattr(nl, function), fetch(x))
+        return stored(tile)
+
+    x = np.float32([[*np.linspace(-12, 12, 45), np.inf, -np.inf, np.nan]])
+    program = nki.jit(kernel).trace(x)
+    assert_allclose(program.run(x), program.run(x, reference=True), rtol=1e-6, atol=1e-37)
+    assert len(calls) == 1
+
+
+@pytest.mark.parametrize("width", [1, 5, 16, 37])
+@pytest.mark.parametrize(("op", "twin"), [(nl.add, np.sum), (nl.maximum, np.max)])
+def test_reductions_of_ragged_groups(width, op, twin):
+    x = ramp(6, 3, width) - 9
+    x[2, 1, -1] = np.nan
+    got = computed(lambda dst, x: nisa.tensor_reduce(dst, op, x, axis=2), x, shape=(6, 3))
+    assert_array_equal(got, twin(x, axis=2))
+
+
+@pytest.mark.parametrize("shape", [(32, 48), (20, 48)])
+def test_a_transpose_with_a_conversion(shape):
+    def kernel(x):
+        turned, wide = psum(shape[::-1], x.dtype), sbuf(shape[::-1])
+        nisa.nc_transpose(turned, fetch(x))
+        nisa.tensor_copy(wide, turned)
+        return stored(wide)
+
+    x = np.arange(shape[0] * shape[1]).reshape(shape).astype(BF16)
+    assert_array_equal(result_of(kernel, x), as_numbers(x).T)
+
+
+def product(a, b):
+    acc = psum((a.shape[1], b.shape[1]))
+    for first in range(0, a.shape[0], 128):
+        rows = slice(first, min(first + 128, a.shape[0]))
+        nisa.nc_matmul(acc, fetch(a[rows, :]), fetch(b[rows, :]))
+    return evicted(acc)
+
+
+@pytest.mark.parametrize(
+    ("k", "m", "n"), [(128, 128, 512), (556, 100, 300), (384, 128, 3), (1, 1, 1), (7, 1, 40)]
+)
+def test_products_of_any_shape(k, m, n, calls):
+    a, b = ramp(k, m), ramp(k, n, seed=1)
+    assert_array_equal(result_of(product, a.astype(BF16), b.astype(BF16)), a.T @ b)
+    assert any("Product" in type(call.source).__name__ for call in calls)
+
+
+def test_the_number_of_threads_changes_no_bit(monkeypatch, calls):
+    a, b = (np.random.default_rng(n).standard_normal((512, n), np.float32) for n in (128, 512))
+    program, seen = nki.jit(product).trace(a, b), set()
+    for threads in "1", "2", "5":
+        monkeypatch.setenv("NKI_THREADS", threads)
+        seen |= {program.run(a, b).tobytes() for _ in range(5)}
+    assert len(seen) == 1
+    assert any(call.tasks > call.grain for call in calls)
+
+
+@pytest.mark.parametrize("shift", [0, 4, 64, 160])
+def test_operands_that_overlap_in_the_memory_model(shift):
+    def kernel(x):
+        source, dst = pinned(x.shape, 0), pinned(x.shape, shift)
+        nisa.dma_copy(source, x)
+        nisa.tensor_scalar(dst, source, nl.add, 1.0)
+        nisa.tensor_tensor(dst, dst, source, nl.add)
+        return stored(dst)
+
+    x = ramp(4, 40)
+    memory = np.zeros((4, 80), np.float32)
+    source, dst = memory[:, :40], memory[:, shift // 4 :][:, :40]
+    source[...] = x
+    dst[...] = source + 1
+    assert_array_equal(result_of(kernel, x), dst + source)
+
+
+def test_operands_that_overlap_in_one_tile():
+    def kernel(x):
+        tile = fetch(x)
+        nisa.tensor_scalar(tile[:, 1:], tile[:, :-1], nl.add, 1.0)
+        return stored(tile)
+
+    x = ramp(4, 41)
+    assert_array_equal(result_of(kernel, x), np.hstack([x[:, :1], x[:, :-1] + 1]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_kernels(seed):
+    case = random_kernel(seed)
+    program = case.trace()
+    for got, want in zip(
+        *(results(program, case, reference=r) for r in (False, True)), strict=True
+    ):
+        assert_array_equal(as_numbers(got), as_numbers(want))
+
+
+def test_a_small_program_is_not_compiled(monkeypatch, calls):
+    monkeypatch.delenv("NKI_COMPILE")
+    result_of(product, ramp(128, 128), ramp(128, 128))
+    assert not calls
+
+
+@pytest.mark.parametrize("variable", ["NKI_COMPILE", "NKI_THREADS"])
+def test_a_bad_setting_is_refused(variable, monkeypatch):
+    monkeypatch.setenv(variable, "0")
+    with pytest.raises(ValueError, match=f"{variable} must be"):
+        converted(ramp(2, 2), nl.float32)
+
+
+def test_ctrl_c_ends_a_run_and_its_helpers(monkeypatch):
+    def kernel(x, count):
+        tile = fetch(x)
+        for _ in nl.dynamic_range(nisa.register_alloc(count)):
+            nisa.activation(tile, nl.exp, tile, scale=-1.0)
+        return stored(tile)
+
+    monkeypatch.setenv("NKI_THREADS", "2")
+    run, x = nki.simulate(nki.jit(kernel)), np.zeros((128, 4096), np.float32)
+    run(x, np.int32([[1]]))
+    threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        run(x, np.int32([[40_000_000]]))
+    for _ in range(6000):
+        if driver().is_asleep:
+            break
+        time.sleep(0.01)
+    assert driver().is_asleep
+    assert_array_equal(run(x, np.int32([[1]])), np.ones_like(x))
