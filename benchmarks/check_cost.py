@@ -25,14 +25,14 @@ CALLS = {
 
 def measure(name, call, size):
     work = WORKLOADS[name]
-    inputs, started = work.inputs(size, 0), time.process_time()
+    inputs, started = work.inputs(size or work.size, 0), time.process_time()
     CALLS[call](work.kernel, inputs)
     return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=4096)
+    parser.add_argument("--size", type=int, default=0, help="in place of the model sizes")
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.one:

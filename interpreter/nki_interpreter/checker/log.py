@@ -42,6 +42,7 @@ class Log:
         self.takers = Table[Taker](TAKEN)
         self.clobbered_reads: set[int] = set()
         """The marks of those whose instruction made use of the bytes."""
+        self.racing_lines: set[frozenset[object]] = set()
         self.psum_writers: list[Operation] = []
         self._psum_marks: dict[Operation, int] = {}
         self._reported: set[tuple[Code, Operation]] = set()

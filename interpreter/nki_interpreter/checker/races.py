@@ -116,6 +116,10 @@ class History:
         if not self._log.is_new(Code.CORE_RACE, op):
             return
         other = self._peers[Seat(self._seat.rank, conflict.core)].accesses[number - 1]
+        if (lines := frozenset((op.location, other.op.location))) in self._log.racing_lines:
+            return  # as when each core reads what the other writes
+        if severity == ERROR:
+            self._log.racing_lines.add(lines)
         me, rival = (f"program {', '.join(map(str, p))}" for p in (self._stepper.program, other[1]))
         message = (
             f"{me} {verb} elements of `{touch.tile.label}` that {rival} {other_verb}, "
