@@ -178,6 +178,14 @@ def test_a_scatter_writes_only_its_rows():
     assert findings[0].message.endswith("[2:3, 0:8]")
 
 
+def test_a_store_to_an_unknown_place_is_still_a_store():
+    def kernel(x, start, bug):
+        tile = padded(x, columns=7 if bug else 8)
+        nisa.dma_copy(dst=x[:, nl.ds(nisa.scalar_load(start), 8)], src=tile[:, :8])
+
+    bug_and_twin(kernel, UNDEFINED, ramp(128, 128), nki.TensorSpec((1, 1), nl.int32))
+
+
 def test_a_reduction_that_was_never_reset():
     def kernel(x, bug):
         command = nisa.reduce_cmd.reduce if bug else nisa.reduce_cmd.reset_reduce

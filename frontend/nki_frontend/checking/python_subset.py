@@ -111,7 +111,7 @@ def _definition(function: FunctionType) -> ast.FunctionDef | None:
     linecache.checkcache(code.co_filename)
     for node in ast.walk(ast.parse("".join(linecache.getlines(code.co_filename)))):
         if isinstance(node, ast.FunctionDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             if (node.name, first) == (code.co_name, code.co_firstlineno):
                 return node
     return None

@@ -95,7 +95,8 @@ def _read_safetensor(file: IO[bytes], name: str) -> Array:
     if (missing := file.tell() + end - os.fstat(file.fileno()).st_size) > 0:
         raise ValueError(f"it ends {missing:,} bytes before `{name}` does")
     content = np.fromfile(file, np.uint8, end - begin, offset=begin)
-    return content.view(dtype).reshape(entry["shape"])
+    array: Array = content.view(dtype).reshape(entry["shape"])
+    return array
 
 
 def write_npy(file: IO[bytes], array: Array) -> None:

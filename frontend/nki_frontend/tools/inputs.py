@@ -67,7 +67,8 @@ def make_arguments(
 def _assign(names: Sequence[str], given: Sequence[str]) -> dict[str, str]:
     """An archive gives the parameters that it names. Other sources without a name go in order."""
     sources: dict[str, str] = {}
-    unnamed, archived = [], {}
+    archived: dict[str, str] = {}
+    unnamed = []
     for text in given:
         named = None if os.path.exists(text) else _NAMED.fullmatch(text)
         if named is None:

@@ -8,8 +8,9 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from nki_dialect import ops
+from nki_dialect.analysis.access import Access
 from nki_dialect.diagnostics import ERROR, WARNING, Code, KernelError, note_at
-from nki_dialect.enums import ON_CHIP, Space
+from nki_dialect.enums import ON_CHIP, OutOfBoundsMode, Space
 from nki_dialect.ops.cores import Meeting
 from nki_dialect.ops.instruction import Instruction, LaneState
 from nki_dialect.progress import Meter
@@ -33,6 +34,9 @@ from nki_interpreter.semantics.masked import selection
 from nki_interpreter.stepping import Stepper, Tile
 from nki_interpreter.stepping.nest import iterations
 from nki_interpreter.world import Seat
+
+_VIEWS = (ops.AccessPatternOp, ops.MemberOp)
+_STORES = (ops.DmaCopyOp, ops.DmaScatterOp)
 
 
 class Checker(Stepper):
@@ -79,6 +83,25 @@ class Checker(Stepper):
                 marks, op, "an address" if isinstance(op, Instruction) else "a condition"
             )
 
+    def skip(self, op: Instruction) -> None:
+        """A store to an unknown place of an output still takes all that it reads there."""
+        if isinstance(op, _STORES) and op.oob_mode is OutOfBoundsMode.error:
+            dst, src = (Operand.of(Access.to(view, field="src")) for view in (op.dst, op.src))
+            at = self.values.get(op.src)
+            if dst.access.root in self._survey.outputs and at is not None and src.is_inside(at):
+                touch = self._touch_at(op, src.access, at.tensors[at.member], at)
+                if (marks := self._marks(op, touch)) is not None:
+                    self._log.reached(distinct(marks), op, "an output")
+        super().skip(op)
+
+    def _touch_at(self, op: Instruction, access: Access, tile: Tile, at: Pointer) -> Touch:
+        shadow = self._survey.cells.shadow(tile)
+        window = _placed(self._survey.window(access), at, shadow.marks.shape[1])
+        touch = Touch(access.field, tile, shadow, window)
+        if tile.address is not None:
+            self._memories[tile.type.space].arrive(op, touch)
+        return touch
+
     def assume_written(self, op: Instruction, operand: Operand, tile: Tile, at: Any) -> None:
         super().assume_written(op, operand, tile, at)
         shadow = self._survey.cells.shadow(tile)
@@ -86,13 +109,11 @@ class Checker(Stepper):
         if at is None:
             shadow.marks.set_all(0)
             return
-        window = _placed(self._survey.window(operand.access), at, shadow.marks.shape[1])
-        touch = Touch(operand.access.field, tile, shadow, window)
+        touch = self._touch_at(op, operand.access, tile, at)
         if tile.address is not None:
-            self._memories[tile.type.space].arrive(op, touch)
             self._memories[tile.type.space].write(op, touch)
         mark = self._scalars.get(op.value, 0) if isinstance(op, ops.ScalarStoreOp) else 0
-        shadow.marks.write(window, mark)
+        shadow.marks.write(touch.window, mark)
 
     # Instructions.
 
@@ -396,9 +417,6 @@ class Checker(Stepper):
             first = np.unravel_index(is_off.argmax(), is_off.shape)
             message = precision.describe(op, exact[first], found[first])
             self._report(Code.INTEGER_PRECISION, WARNING, op, dst, message)
-
-
-_VIEWS = ops.AccessPatternOp | ops.MemberOp
 
 
 def _placed(window: Window, pointer: Pointer, cells_in_row: int) -> Window:

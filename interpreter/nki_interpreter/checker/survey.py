@@ -74,6 +74,7 @@ class Survey:
         end = function.body.block.last_op
         assert end is not None
         self.results = list(map(Access.to, end.operands))
+        self.outputs = {*function.args, *(access.root for access in self.results)}
         self.cells = Cells([*everything, *self.results])
         self._contested = {root for root in self.written if len(programs.get(root, ())) > 1}
         self._profiles: dict[Instruction, Profile] = {}

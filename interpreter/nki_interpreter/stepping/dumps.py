@@ -36,7 +36,9 @@ class Dump:
     values: Array
 
 
-def dump(function: FuncOp, arrays: Sequence[Array], line: int, file: str | None) -> list[Dump]:
+def dump(
+    function: FuncOp, arrays: Sequence[Array | None], line: int, file: str | None
+) -> list[Dump]:
     """`file` may be the end of a path, and is the kernel's own by default."""
     file = file or call_stack(function)[0].file
     lines: dict[int, set[Operation]] = {}

@@ -43,7 +43,7 @@ def step_through(
         for core, part in enumerate(parts):
             seat, machine = Seat(rank, core), TileMachine(target.partitions, lengths)
             stepper = steppers[seat] = new_stepper(seat, target, machine, meter)
-            stepper.values.update({**common, **shared})
+            stepper.values.update([*common.items(), *shared.items()])
             stepper.omitted.update(part.others, part.shared)
 
     def pool_knowledge(visits: dict[Seat, Visit]) -> None:
