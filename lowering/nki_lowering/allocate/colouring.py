@@ -68,7 +68,7 @@ class Colouring:
         return Place(band, unit)
 
 
-def colour(graph: Graph) -> Colouring:
+def colour(graph: Graph, has_spilled: bool = False) -> Colouring:
     """The best colouring found. It has failed if it has an `overflow`."""
     ranked = iter(rank([span for node in graph.nodes for span in node.spans]))
     spans = {node: list(itertools.islice(ranked, len(node.spans))) for node in graph.nodes}
@@ -83,9 +83,11 @@ def colour(graph: Graph) -> Colouring:
     best = latest = attempt(order)
     goal = min(int(bound * _CLOSE_ENOUGH), graph.capacity)
     cost = sum(len(node.spans) for node in (*fixed, *core))
+    # To avoid the first spill is worth two further orders, however large the graph.
+    to_fit = _SPANS_TO_FIT if has_spilled else max(_SPANS_TO_FIT, 2 * cost)
     others = _other_orders(order)
     for attempts in range(1, _MAX_ATTEMPTS if core and bound <= graph.capacity else 0):
-        budget = max(_SPANS_TO_FIT, 2 * cost) if best.overflow else _SPANS_TO_TIGHTEN
+        budget = to_fit if best.overflow else _SPANS_TO_TIGHTEN
         if best.top <= goal or attempts * cost > budget:
             break
         order = others.pop() if others and attempts % 4 == 0 else _promoted(order, latest, goal)

@@ -59,7 +59,7 @@ def allocate(function: FuncOp) -> list[Shortage]:
                 raise does_not_fit(graph, colouring, spiller.transfers)
             shortages.append(shortage_of(graph, victims))
             spiller.evict(graph.timeline, victims.nodes, victims.crowded, victims.parked)
-            trials, rounds = Trials(function), rounds + 1
+            trials, rounds = Trials(function, spilled=space), rounds + 1
         found.append(trial)
     for trial in found:
         _assign(trial.graph, trial.colouring)

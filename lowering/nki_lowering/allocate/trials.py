@@ -28,12 +28,12 @@ Snapshot = list[object]
 class Trial:
     """One memory, with one choice of its rings."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, has_spilled: bool) -> None:
+        self.graph, self._has_spilled = graph, has_spilled
 
     @cached_property
     def colouring(self) -> Colouring:
-        return colour(self.graph)
+        return colour(self.graph, self._has_spilled)
 
     def fits(self) -> bool:
         graph = self.graph
@@ -42,8 +42,8 @@ class Trial:
 
 
 class Trials:
-    def __init__(self, function: FuncOp) -> None:
-        self._function, self._survey = function, Survey(function)
+    def __init__(self, function: FuncOp, spilled: Space | None = None) -> None:
+        self._function, self._survey, self._spilled = function, Survey(function), spilled
         self._trials: dict[Space, tuple[Snapshot, Trial]] = {}
         self._timeline: tuple[Snapshot, Timeline] | None = None
 
@@ -72,7 +72,7 @@ class Trials:
             if self._timeline is None or self._timeline[0] != all_rings:
                 self._timeline = all_rings, Timeline(self._function, survey=self._survey)
             graph = Graph(self._timeline[1], space, target_of(self._function))
-            self._trials[space] = rings, Trial(graph)
+            self._trials[space] = rings, Trial(graph, space is self._spilled)
         return self._trials[space][1]
 
     def _rings(self, space: Space) -> Snapshot:

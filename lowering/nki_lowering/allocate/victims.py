@@ -46,12 +46,13 @@ def choose_victims(graph: Graph, colouring: Colouring, spiller: Spiller, rounds:
     in_lane = [[node for node in graph.nodes if n in lanes[node]] for n in range(graph.lanes)]
     demand = np.array([graph.profile((node, node.size) for node in nodes) for nodes in in_lane])
     limit = np.full_like(demand, graph.capacity)
-    if demand.max() <= graph.capacity:
-        # Only gaps were in the way, so aim lower wherever a node that found no place is live.
+    if rounds or demand.max() <= graph.capacity:
+        # Where only gaps kept a node from a place, aim lower throughout its life.
         for node in colouring.overflow:
             missing = (colouring.end_of(node) - graph.capacity) << max(rounds - _PATIENT_ROUNDS, 0)
             for area in _areas(node, lanes[node]):
-                limit[area] = np.minimum(limit[area], max(demand[area].max() - missing, 0))
+                if (most := demand[area].max()) <= graph.capacity:
+                    limit[area] = np.minimum(limit[area], max(most - missing, 0))
     excess = demand - limit
     overall = excess.max(axis=0)
     worst = int(overall.argmax())
