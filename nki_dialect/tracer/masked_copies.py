@@ -47,7 +47,7 @@ def record_masked_copy(
 
     overhanging = [view for view in (dst, src) if isinstance(view, OverhangingView)]
     everything = whole_box(dst.shape)
-    boxes = _boxes(_selected(terms), everything, overhanging) if overhanging else [everything]
+    boxes = _boxes(selected_by(terms), everything, overhanging) if overhanging else [everything]
     for box in boxes:
         where = _folded([(ramp.within(box), comparison) for ramp, comparison in terms])
         fields = {
@@ -96,7 +96,7 @@ def _lifted(vector: NkiTensor, shape: tuple[int, ...]) -> NkiTensor:
     return OverhangingView.of(view, [_lift(ramp, shape) for ramp in vector.indices], vector.extents)
 
 
-def _selected(terms: Terms) -> NDArray[np.bool_]:
+def selected_by(terms: Terms) -> NDArray[np.bool_]:
     selected: NDArray[np.bool_] = np.logical_and.reduce(
         [comparison.function(ramp.values(), 0) for ramp, comparison in terms]
     )

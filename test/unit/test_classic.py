@@ -258,7 +258,7 @@ def test_a_triangular_mask_is_honoured_or_refused_where_a_row_is_reduced():
 
     def running(tile):
         p, f = nl.mgrid[0:8, 0:6]
-        return nisa.tensor_tensor_scan(tile, tile, 0, np.add, np.add, mask=p >= f)
+        return nisa.bn_stats(tile, mask=p >= f)
 
     powers = np.tril(np.exp(X))
     assert_allclose(computed(causal, X), powers / powers.sum(1, keepdims=True), rtol=1e-5)

@@ -124,6 +124,19 @@ def all_to_all(
     return _each(ops.AllToAllOp, name, srcs, dsts, **_members(replica_group), priority=priority)
 
 
+def _exchange(
+    srcs: Tensors,
+    dsts: Tensors,
+    group: ReplicaGroup,
+    metadata: NkiTensor,
+    recv_counts_known: bool,
+    has_rdispls: bool,
+) -> dict[str, object]:
+    tensors = {"dst": _only(dsts, "dsts"), "src": _only(srcs, "srcs"), "metadata": metadata}
+    known = {"recv_counts_known": recv_counts_known, "has_rdispls": has_rdispls}
+    return {**tensors, **_members(group), **known}
+
+
 def all_to_all_v(
     srcs: Tensors,
     dsts: Tensors,
@@ -135,17 +148,8 @@ def all_to_all_v(
     name: str | None = None,
 ) -> NkiInstruction:
     """`all_to_all` with parts whose sizes and places `metadata_tensor` gives at run time."""
-    return record(
-        ops.VariableExchangeOp,
-        name,
-        dst=_only(dsts, "dsts"),
-        src=_only(srcs, "srcs"),
-        metadata=metadata_tensor,
-        **_members(replica_group),
-        recv_counts_known=recv_counts_known,
-        has_rdispls=has_rdispls,
-        priority=priority,
-    )
+    fields = _exchange(srcs, dsts, replica_group, metadata_tensor, recv_counts_known, has_rdispls)
+    return record(ops.VariableExchangeOp, name, **fields, priority=priority)
 
 
 def all_gather_v(
@@ -159,18 +163,8 @@ def all_gather_v(
     name: str | None = None,
 ) -> NkiInstruction:
     """`all_to_all_v`, where a rank sends the same part to all."""
-    return record(
-        ops.VariableExchangeOp,
-        name,
-        dst=_only(dsts, "dsts"),
-        src=_only(srcs, "srcs"),
-        metadata=metadata_tensor,
-        **_members(replica_group),
-        broadcasts=True,
-        recv_counts_known=recv_counts_known,
-        has_rdispls=has_rdispls,
-        priority=priority,
-    )
+    fields = _exchange(srcs, dsts, replica_group, metadata_tensor, recv_counts_known, has_rdispls)
+    return record(ops.VariableExchangeOp, name, **fields, broadcasts=True, priority=priority)
 
 
 def collective_permute(

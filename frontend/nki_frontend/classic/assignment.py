@@ -9,9 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import lru_cache
 
 from nki_dialect import ops
-from nki_dialect.analysis.access import reach
+from nki_dialect.affine import Expr
+from nki_dialect.analysis.access import Footprint
+from nki_dialect.analysis.dependence import may_overlap
+from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.diagnostics import KernelTypeError, KernelValueError
 from nki_dialect.dtypes import float32
 from nki_dialect.enums import Comparison, Space
@@ -133,6 +137,20 @@ def _redirected(value: Tensor, place: NkiTensor, is_temporary: bool, **changes: 
     return True
 
 
+def withdrawn_load(value: Tensor) -> NkiTensor | None:
+    """Take back the plain load that made `value`, if nothing can keep it, and give its source."""
+    if value.origin is None or value.origin[1] is not ops.DmaCopyOp:
+        return None
+    (made, _, fields), items = value.origin, active().nesting.scope.items
+    source: NkiTensor = fields["src"]
+    if not made.site.is_assigned_at_once or source.is_indirect() or source.shape != value.shape:
+        return None
+    positions = _own_records(items, made, value.place)
+    for position in positions or ():
+        del items[position]
+    return source if positions else None
+
+
 def _own_records(items: Sequence[object], made: Record, tile: NkiTensor) -> list[int] | None:
     """Where the instruction and the tile's allocation stand, if nothing else uses the tile."""
     positions: list[int] = []
@@ -211,16 +229,11 @@ def _part(view: NkiTensor) -> Part:
     return view.partition, view.start, view.layout
 
 
-def _may_overlap(first: Part, second: Part) -> bool:
-    def spans(partition: int, start: int, layout: Layout) -> list[range]:
-        below, above = reach(zip(layout.strides[1:], layout.shape[1:], strict=True))
-        return [
-            range(partition, partition + layout.shape[0]),
-            range(start + below, start + above + 1),
-        ]
-
-    pairs = zip(spans(*first), spans(*second), strict=True)
-    return all(one.start < other.stop and other.start < one.stop for one, other in pairs)
+@lru_cache(maxsize=4096)
+def _footprint(partition: int, start: int, layout: Layout) -> Footprint:
+    first = Expr(partition * layout.strides[0] + start)
+    pattern = zip(layout.strides, layout.shape, strict=True)
+    return Footprint.of_elements(first, pattern, layout.dtype.itemsize)
 
 
 def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
@@ -232,8 +245,9 @@ def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
     if isinstance(value, Masked) and value.selection is None:
         return
     was_assigned = parts.get(part, False)
-    assigned = (other for other, is_assigned in parts.items() if is_assigned)
-    if contents.is_set or part in parts or any(_may_overlap(part, other) for other in assigned):
+    assigned = (_footprint(*other) for other, is_assigned in parts.items() if is_assigned)
+    overlaps = (may_overlap(_footprint(*part), other, Ranges()) for other in assigned)
+    if contents.is_set or part in parts or any(overlaps):
         span = Span(active())
         value = reduction.function(target, value, dtype=target.dtype, mask=mask_of(value))
         assign(target, value, is_temporary=True)

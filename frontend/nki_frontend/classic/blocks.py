@@ -26,6 +26,7 @@ from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api.functions import transfers
+from nki_frontend.api.functions.broadcasting import distinct_axes
 from nki_frontend.api.functions.operands import is_number
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.allocation import Blocks, DirectAllocation
@@ -82,7 +83,12 @@ class BlockTensor(Operand):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._declared.blocks[len(self._index) :] + self._declared.shape
+        return self.blocks + self._declared.shape
+
+    @property
+    def blocks(self) -> Blocks:
+        """The block dimensions that are left."""
+        return self._declared.blocks[len(self._index) :]
 
     @property
     def dtype(self) -> DType:
@@ -94,13 +100,13 @@ class BlockTensor(Operand):
 
     def marked_shape(self) -> tuple[int, ...]:
         rows, *free = self._declared.shape
-        return *self._declared.blocks[len(self._index) :], par_dim(rows), *free
+        return *self.blocks, par_dim(rows), *free
 
     def __repr__(self) -> str:
         return f"tensor({self.shape} {self.dtype} in {self.buffer}, with block dimensions)"
 
     def unwrapped(self) -> NkiTensor:
-        left = self._declared.blocks[len(self._index) :]
+        left = self.blocks
         if math.prod(left) > 1:
             raise error_here(f"an operand's first dimension must be its partitions, found {self!r}")
         return self[(0,) * len(left)].unwrapped()
@@ -135,12 +141,38 @@ class BlockTensor(Operand):
     def view(self, dtype: object) -> BlockTensor:
         (*others, last), wanted = self._declared.shape, arguments.dtype(dtype)
         inner = *others, last * self.itemsize // wanted.itemsize
-        return self._viewed(self._declared.blocks[len(self._index) :], inner, wanted)
+        return self._viewed(self.blocks, inner, wanted)
+
+    def expand_dims(self, axis: int | Sequence[int]) -> BlockTensor:
+        """A new dimension ahead of the partitions counts blocks."""
+        given, sizes = axis if isinstance(axis, Sequence) else [axis], list(self.marked_shape())
+        for position in distinct_axes(given, (*sizes, *[1] * len(given)), "expand_dims"):
+            sizes.insert(position, 1)
+        first = list(map(type, sizes)).index(par_dim)
+        return self._viewed(tuple(sizes[:first]), tuple(map(int, sizes[first:])), self.dtype)
+
+    def broadcast_to(self, shape: Sequence[int]) -> BlockTensor:
+        """A view, unless it repeats its blocks across partitions. New dimensions count blocks."""
+        sizes, ours = arguments.shape(shape), self.blocks
+        pairs = zip(self.shape[::-1], sizes[::-1], strict=False)
+        if len(sizes) < self.ndim or any(size not in (1, wanted) for size, wanted in pairs):
+            raise error_here(f"the shape {self.shape} does not broadcast to {sizes}")
+        first = len(sizes) - len(self._declared.shape)
+        blocks, inner = sizes[:first], sizes[first:]
+
+        def source(index: Blocks) -> Tensor:
+            tile = self[tuple(map(operator.mod, index[first - len(ours) :], ours))]
+            assert isinstance(tile, Tensor)
+            return tile.broadcast_to(inner)
+
+        declared = _Declaration(blocks, inner, self.dtype, self.buffer, "", None, {}, source)
+        if inner[0] != self._declared.shape[0]:  # copies, which must hold what is there now
+            declared.tiles = {index: source(index) for index in np.ndindex(blocks)}
+        return BlockTensor(declared)
 
     def _viewed(self, blocks: Blocks, inner: tuple[int, ...], dtype: DType) -> BlockTensor:
         def source(index: Blocks) -> Tensor:
-            ours = self._declared.blocks[len(self._index) :]
-            tile = self[np.unravel_index(np.ravel_multi_index(index, blocks), ours)]
+            tile = self[np.unravel_index(np.ravel_multi_index(index, blocks), self.blocks)]
             assert isinstance(tile, Tensor)
             return tile.view(dtype).reshape(inner)
 
@@ -168,9 +200,11 @@ class BlockTensor(Operand):
         elif is_number(value):
             for block in range(len(part)):
                 part[block] = value
-        elif isinstance(value, Tensor | BlockTensor) and value.shape == part.shape:
+        elif isinstance(value, BlockTensor) and value.shape == part.shape:
             for block in range(len(part)):
                 part[block] = value[block]
+        elif isinstance(value, Operand) and value.shape == part.shape:
+            self.FUNCTIONS["assign_to_blocks"](part, value)
         else:
             raise error_here(f"{value!r} cannot be assigned to {part!r}: index its blocks")
 

@@ -20,11 +20,13 @@ from nki_frontend.api import language
 from nki_frontend.api.functions import broadcasting, reductions, selection
 from nki_frontend.api.functions.operands import converted, copied, dtype_or, in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic import instructions, products
+from nki_frontend.classic import instructions, products, skipping
 from nki_frontend.classic.assignment import LoopReduction, assign
-from nki_frontend.classic.instructions import IDENTITIES, tensor_copy
+from nki_frontend.classic.blocks import BlockTensor, declare
+from nki_frontend.classic.instructions import tensor_copy
 from nki_frontend.classic.masks import Extent, Reduction, compute, select
 from nki_frontend.classic.promotion import promoted
+from nki_frontend.classic.skipping import IDENTITIES
 from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled
 
 Function: TypeAlias = Callable[..., Tensor]
@@ -80,7 +82,9 @@ def _binary(function: str, default: DType | None = None) -> Function:
     return _named(function, apply)
 
 
-def _reduction(function: str, identity: float | None) -> Function:
+def _reduction(
+    function: str, identity: float | None, skips: Callable[..., NkiTensor] | None = None
+) -> Function:
     twin = getattr(language, function)
 
     def apply(
@@ -93,6 +97,7 @@ def _reduction(function: str, identity: float | None) -> Function:
             mask=mask,
             extent=Reduction(axis),
             identity=identity,
+            skipping=skips and (lambda terms, view: skips(terms, view, axis, dtype, keepdims)),
         )
 
     return _named(function, apply)
@@ -158,8 +163,8 @@ sum = _reduction("sum", 0.0)
 prod = _reduction("prod", IDENTITIES[Operator.multiply])
 max = _reduction("max", IDENTITIES[Operator.maximum])
 min = _reduction("min", IDENTITIES[Operator.minimum])
-mean = _reduction("mean", None)
-var = _reduction("var", None)
+mean = _reduction("mean", None, skipping.mean)
+var = _reduction("var", None, skipping.var)
 
 
 def copy(
@@ -266,8 +271,13 @@ def matmul(x: object, y: object, *, transpose_x: bool = False, mask: object = No
     return instructions.nc_matmul(x, y, mask=mask)
 
 
-def broadcast_to(src: object, shape: Sequence[int]) -> Tensor:
+def broadcast_to(src: object, shape: Sequence[int]) -> Tensor | BlockTensor:
     """A tile of `shape` that repeats `src` where that has size 1."""
+    if isinstance(src, BlockTensor):
+        repeated = src.broadcast_to(shape)
+        blocks = declare(repeated.marked_shape(), src.dtype, None, "", None)
+        blocks[...] = repeated
+        return blocks
 
     def run(view: NkiTensor) -> NkiTensor:
         repeated = broadcasting.broadcast_to(view, shape)
@@ -276,9 +286,10 @@ def broadcast_to(src: object, shape: Sequence[int]) -> Tensor:
     return compute(run, src)
 
 
-def expand_dims(data: object, axis: int | Sequence[int]) -> Tensor:
+def expand_dims(data: object, axis: int | Sequence[int]) -> Tensor | BlockTensor:
     """A view with further dimensions of size 1."""
-    return as_tensor(data, "expand_dims").expand_dims(axis)
+    tensor = data if isinstance(data, BlockTensor) else as_tensor(data, "expand_dims")
+    return tensor.expand_dims(axis)
 
 
 def loop_reduce(

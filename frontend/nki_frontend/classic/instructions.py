@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,12 +22,12 @@ from nki_frontend.api.functions.operands import (
 )
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import products
-from nki_frontend.classic.masks import Extent, Reduction, compute
+from nki_frontend.classic.masks import Extent, Reduction, Terms, compute, filled
 from nki_frontend.classic.operands import column, like, operator_of, pair, written
 from nki_frontend.classic.promotion import promoted
+from nki_frontend.classic.skipping import IDENTITIES, identity_of, scan_identities
 from nki_frontend.classic.tensor import Tensor, as_tensor, labelled
 
-IDENTITIES = {Operator.multiply: 1.0, Operator.maximum: -math.inf, Operator.minimum: math.inf}
 _MATMUL_MODES: dict[object, MatmulMode] = {
     None: MatmulMode.none,
     "": MatmulMode.none,
@@ -112,8 +111,19 @@ def activation(
         )
         return dst
 
+    def skipping(
+        terms: Terms, data: NkiTensor, bias: Any, scale: Any, total: NkiTensor | None
+    ) -> NkiTensor:
+        values = activation(op, data, bias=bias, scale=scale, dtype=float32).place
+        reduction = operator_of(reduce_op)
+        kept = filled(values, terms, identity_of(reduction, "activation"))
+        dst = new_tile(data.shape, dtype_or(dtype, data.dtype), buffer)
+        current.activation(dst, Operator.copy, kept, None, 1.0, reduction, total, reduce_cmd, name)
+        return dst
+
     extent = Extent.ELEMENTS if reduce_op is None else Extent.RUNNING
-    return compute(run, data, bias, scale, written(reduce_res), mask=mask, extent=extent)
+    operands = data, bias, scale, written(reduce_res)
+    return compute(run, *operands, mask=mask, extent=extent, skipping=skipping)
 
 
 def activation_reduce(
@@ -254,7 +264,15 @@ def tensor_scalar_reduce(
         )
         return dst
 
-    return compute(run, data, operand0, written(reduce_res), mask=mask, extent=Extent.RUNNING)
+    def skipping(terms: Terms, data: NkiTensor, operand: Any, total: NkiTensor) -> NkiTensor:
+        values = tensor_scalar(data, op0, operand, reverse0, dtype=float32).place
+        reduction, dst = operator_of(reduce_op), like(data, dtype, operand)
+        kept = filled(values, terms, identity_of(reduction, "tensor_scalar_reduce"))
+        current.tensor_scalar_reduce(dst, kept, Operator.multiply, 1.0, reduction, total, name=name)
+        return dst
+
+    operands = data, operand0, written(reduce_res)
+    return compute(run, *operands, mask=mask, extent=Extent.RUNNING, skipping=skipping)
 
 
 def scalar_tensor_tensor(
@@ -298,15 +316,22 @@ def tensor_tensor_scan(
 ) -> Tensor:
     """`result[i] = (data0[i] <op0> result[i - 1]) <op1> data1[i]`."""
 
-    def run(left: NkiTensor, right: NkiTensor, start: Any) -> NkiTensor:
+    functions = operator_of(op0), operator_of(op1)
+
+    def run(left: NkiTensor, right: NkiTensor, start: Any, wanted: object = dtype) -> NkiTensor:
         left, right = pair(left, right)
-        dst, functions = like(left, dtype, right), (operator_of(op0), operator_of(op1))
+        dst = like(left, wanted, right)
         current.tensor_tensor_scan(
             dst, left, right, column(start, len(left), None), *functions, reverse0, reverse1, name
         )
         return dst
 
-    return compute(run, data0, data1, initial, mask=mask, extent=Extent.RUNNING)
+    def skipping(terms: Terms, left: NkiTensor, right: NkiTensor, start: Any) -> NkiTensor:
+        first, second = scan_identities(*functions, reverse0, reverse1)
+        kept = filled(left, terms, first, float32), filled(right, terms, second, float32)
+        return run(*kept, start, dtype_or(dtype, promoted(left, right)))
+
+    return compute(run, data0, data1, initial, mask=mask, extent=Extent.RUNNING, skipping=skipping)
 
 
 def tensor_reduce(

@@ -6,12 +6,14 @@ chip. The other comparisons stay predicates, under which the result is later ass
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from nki_dialect.diagnostics import Code
 from nki_dialect.dtypes import DType
@@ -24,7 +26,7 @@ from nki_dialect.tracer.index_tiles import (
     Ramp,
     whole_box,
 )
-from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.masked_copies import part_of, selected_by
 from nki_dialect.tracer.scopes import forgotten
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import GatherView, NkiTensor, Wrapper
@@ -47,6 +49,26 @@ class Selection(NamedTuple):
     def transposed(self) -> Selection:
         terms = [(Ramp(r.start, r.shape[::-1], r.steps[::-1]), how) for r, how in self.terms]
         return Selection(self.box[::-1], terms)
+
+    def boxes(self) -> Iterator[Box]:
+        """Boxes that hold the selected elements and no others."""
+        if not self.terms:
+            yield self.box
+            return
+        for part in _boxes_of(selected_by(self.terms)):
+            yield [span[cut] for span, cut in zip(self.box, part, strict=True)]
+
+
+def _boxes_of(selected: NDArray[np.bool_]) -> Iterator[tuple[slice, ...]]:
+    """Neighbours along the first axis that select alike share their boxes."""
+    if not selected.ndim:
+        yield from [()] * bool(selected)
+        return
+    rows = selected.reshape(len(selected), -1)
+    changes = np.flatnonzero((rows[1:] != rows[:-1]).any(axis=1)) + 1
+    for start, end in itertools.pairwise([0, *changes.tolist(), len(rows)]):
+        for rest in _boxes_of(selected[start]):
+            yield slice(start, end), *rest
 
 
 def aligned(ramp: Ramp, shape: Shape) -> Ramp:
@@ -136,6 +158,30 @@ def copy_selected(dst: NkiTensor, src: NkiTensor, terms: Terms) -> None:
         current.dma_copy(dst, in_sbuf(src) if src.buffer is Space.PSUM else src, mask=Mask(terms))
 
 
+def filled(
+    source: NkiTensor | float, terms: Terms, value: float, dtype: DType | None = None
+) -> NkiTensor:
+    """A new tile with the selected elements of `source`, and with `value` in place of the rest."""
+    shape = terms[0][0].shape
+    if not isinstance(source, NkiTensor):
+        current.memset(column := new_tile((shape[0], 1), dtype), source)
+        source = column
+    tile = new_tile(shape, dtype or source.dtype)
+    current.memset(tile, _representable(value, tile.dtype))
+    if source.shape != shape:
+        source = broadcasting.stretched(source, shape).reshape(shape)
+    copy_selected(tile, source, terms)
+    return tile
+
+
+def readable(part: NkiTensor, terms: Terms) -> NkiTensor:
+    """The view itself, or if it is out of bounds, a tile with its selected elements."""
+    if not terms or not isinstance(part, OverhangingView):
+        return in_bounds(part)
+    copy_selected(tile := new_tile(part.shape, part.dtype), part, terms)
+    return tile
+
+
 class Masked(Tensor):
     """A result of which only `selection` is defined. `part` holds the selection's box."""
 
@@ -150,8 +196,13 @@ class Masked(Tensor):
     def shape(self) -> Shape:
         return self._shape
 
-    def lies_in(self, whole: NkiTensor) -> None:
-        self._view, self._is_whole = whole, True
+    @staticmethod
+    def within(whole: NkiTensor, selection: Selection | None) -> Masked:
+        """A result that already lies in a tile of its whole shape."""
+        part = part_of(whole, selection.box) if selection else whole
+        masked = Masked(Tensor(part), whole.shape, selection)
+        masked._view, masked._is_whole = whole, True
+        return masked
 
     @property
     def place(self) -> NkiTensor:
@@ -197,8 +248,13 @@ def compute(
     mask: object = None,
     extent: Extent | Reduction = Extent.ELEMENTS,
     identity: float | None = None,
+    skipping: Callable[..., NkiTensor] | None = None,
 ) -> Tensor:
-    """Call `function` on the operands' views. `identity` may stand for unselected elements."""
+    """Call `function` on the operands' views.
+
+    Under a mask that selects no box, `identity` stands for the elements of the first operand that
+    it leaves out. Or else `skipping` is called, with the mask's terms before the views.
+    """
     views: list[Any] = []
     for operand in operands:
         if isinstance(operand, Wrapper | IndexTile):
@@ -212,7 +268,7 @@ def compute(
             if isinstance(view, NkiTensor):
                 in_bounds(view)
         return result(function(*views))
-    return _under_mask(function, views, Mask.of(mask), extent, identity)
+    return _under_mask(function, views, Mask.of(mask), extent, identity, skipping)
 
 
 def _under_mask(
@@ -221,6 +277,7 @@ def _under_mask(
     mask: Mask,
     extent: Extent | Reduction,
     identity: float | None,
+    skipping: Callable[..., NkiTensor] | None,
 ) -> Tensor:
     tiles = [view for view in views if isinstance(view, NkiTensor)]
     broadcasts = extent in (Extent.ELEMENTS, Extent.RUNNING)
@@ -228,23 +285,20 @@ def _under_mask(
     selection = select(mask, shape)
     if selection is None:
         return skipped(function, views)
-    is_mixing = extent not in (Extent.ELEMENTS, Extent.TRANSPOSED)
-    if is_mixing and selection.terms and identity is None:
+    terms = selection.terms
+    is_mixing = bool(terms) and extent not in (Extent.ELEMENTS, Extent.TRANSPOSED)
+    if is_mixing and identity is None and skipping is None:
         raise error_here("the mask of this instruction must select a box of elements")
 
-    parts = [
-        cut(view, shape, selection.box) if isinstance(view, NkiTensor) else view for view in views
-    ]
-    for position, part in enumerate(parts):
-        is_filled = is_mixing and position == 0
-        if selection.terms and (is_filled or isinstance(part, OverhangingView)):
-            parts[position] = new_tile(part.shape, part.dtype)
-            if is_filled and identity is not None:
-                current.memset(parts[0], _representable(identity, part.dtype))
-            copy_selected(parts[position], part, selection.terms)
-        elif isinstance(part, NkiTensor):
-            in_bounds(part)
-    made = result(function(*parts))
+    parts = list(views)
+    for position, view in enumerate(views):
+        if isinstance(view, NkiTensor):
+            part = cut(view, shape, selection.box)
+            if is_mixing and identity is not None and not position:
+                parts[position] = filled(part, terms, identity)
+            else:
+                parts[position] = readable(part, terms)
+    made = result(skipping(terms, *parts) if is_mixing and skipping else function(*parts))
     if extent is Extent.TRANSPOSED:
         shape, selection = shape[::-1], selection.transposed()
     elif extent is Extent.ROWS:

@@ -10,7 +10,6 @@ from nki_dialect.enums import Engine, ReduceCommand
 from nki_dialect.ops.running_reductions import FLOAT32_MIN
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.index_tiles import IndexTile, Mask, Ramp, whole_box
-from nki_dialect.tracer.masked_copies import part_of
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions.operands import (
@@ -24,15 +23,9 @@ from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
 
 def _defined(tile: NkiTensor, mask: object) -> Tensor:
     """A new tile that no operand shapes, of which `mask` selects the part to assign."""
-    made = result(tile)
     if mask is None:
-        return made
-    selection = select(Mask.of(mask), tile.shape)
-    masked = Masked(
-        Tensor(part_of(tile, selection.box) if selection else tile), tile.shape, selection
-    )
-    masked.lies_in(tile)
-    return masked
+        return result(tile)
+    return Masked.within(tile, select(Mask.of(mask), tile.shape))
 
 
 def memset(
@@ -133,7 +126,8 @@ def range_select(
         return dst
 
     extent = Extent.ELEMENTS if reduce_cmd is ReduceCommand.idle else Extent.RUNNING
-    return compute(run, tile, bound0, bound1, written(reduce_res), mask=mask, extent=extent)
+    operands = tile, bound0, bound1, written(reduce_res)
+    return compute(run, *operands, mask=mask, extent=extent, identity=-np.inf)
 
 
 Operand.FUNCTIONS["iota"] = iota

@@ -11,7 +11,7 @@ from typing import Any
 from nki_dialect import dtypes
 from nki_dialect.dtypes import float32
 from nki_dialect.enums import Engine, MatmulMode, Space
-from nki_dialect.tracer.index_tiles import Mask
+from nki_dialect.tracer.index_tiles import Mask, whole_box
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
@@ -25,6 +25,7 @@ from nki_frontend.classic.masks import (
     Selection,
     compute,
     cut,
+    filled,
     in_bounds,
     select,
     skipped,
@@ -65,6 +66,16 @@ def shares(mask: Mask, operands: Sequence[Tensor], *, same_rows: bool = True) ->
     return list(map(Mask.of, parts))
 
 
+def _operand(view: NkiTensor, chosen: Selection, rows: range) -> NkiTensor:
+    """The part in these partitions. Zeros stand for the elements that are left out of its box."""
+    ours, *free = chosen.box
+    part = cut(view, view.shape, [rows, *free])
+    if not chosen.terms:
+        return in_bounds(part)
+    within = [range(rows.start - ours.start, rows.stop - ours.start), *whole_box(part.shape[1:])]
+    return filled(part, [(ramp.within(within), how) for ramp, how in chosen.terms], 0.0)
+
+
 def matmul(stationary: object, moving: object, mask: object, **options: Any) -> Tensor:
     operands = as_tensor(stationary, "nc_matmul"), as_tensor(moving, "nc_matmul")
     views = operands[0].unwrapped(), operands[1].unwrapped()
@@ -79,12 +90,7 @@ def matmul(stationary: object, moving: object, mask: object, **options: Any) -> 
         )
     if left is None or right is None or not rows:
         return skipped(functools.partial(_multiplied, **options), views)
-    if left.terms or right.terms:
-        raise error_here("the mask of a matmul's operand must select a box of elements")
-    parts = [
-        in_bounds(cut(view, view.shape, [rows, *chosen.box[1:]]))
-        for view, chosen in zip(views, (left, right), strict=True)
-    ]
+    parts = [_operand(views[0], left, rows), _operand(views[1], right, rows)]
     made = result(_multiplied(*parts, **options))
     if all(part.shape[1:] == view.shape[1:] for part, view in zip(parts, views, strict=True)):
         return made

@@ -23,9 +23,20 @@ from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, elementwise
 from nki_frontend.api.functions.operands import converted, dtype_or
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.instructions import tensor_copy
-from nki_frontend.classic.masks import Extent, compute, cut, in_bounds, select
-from nki_frontend.classic.operands import like, written
+from nki_frontend.classic.instructions import tensor_copy, tensor_scalar
+from nki_frontend.classic.masks import (
+    Extent,
+    Terms,
+    compute,
+    copy_selected,
+    cut,
+    filled,
+    in_bounds,
+    readable,
+    select,
+)
+from nki_frontend.classic.operands import like, operator_of, written
+from nki_frontend.classic.skipping import identity_of
 from nki_frontend.classic.tensor import Tensor, as_tensor, result
 
 
@@ -47,19 +58,38 @@ def _rows(
 
 
 def _in_place(
-    function: Callable[..., object], dst: object, *operands: object, mask: object
+    function: Callable[..., object],
+    dst: object,
+    *operands: object,
+    mask: object,
+    reads_dst: bool = False,
+    skipping: Callable[..., object] | None = None,
 ) -> None:
-    """An instruction on `dst` and on operands of its shape, or of one column."""
+    """An instruction on `dst` and on operands of its shape, or of one column.
+
+    Under a mask that selects no box it writes a new tile, whose selected elements go to `dst`.
+    `skipping` is then called if it is given, with the mask's terms first.
+    """
     tensors = [written(dst), *operands]
-    views = [x.unwrapped() if isinstance(x, Wrapper) else x for x in tensors]
+    views: list[Any] = [x.unwrapped() if isinstance(x, Wrapper) else x for x in tensors]
+    terms: Terms = ()
     if mask is not None:
         shape = as_tensor(dst, "`dst`").shape
         if (selection := select(Mask.of(mask), shape)) is None:
             return
-        if selection.terms:
-            raise error_here("the mask of this instruction must select a box of elements")
         views = [cut(x, shape, selection.box) if isinstance(x, NkiTensor) else x for x in views]
-    function(*(in_bounds(x) if isinstance(x, NkiTensor) else x for x in views))
+        terms = selection.terms
+    place, *others = views
+    others = [readable(x, terms) if isinstance(x, NkiTensor) else x for x in others]
+    if not terms:
+        function(in_bounds(place), *others)
+        return
+    tile = filled(place, terms, 0) if reads_dst else new_tile(place.shape, place.dtype)
+    if skipping:
+        skipping(terms, tile, *others)
+    else:
+        function(tile, *others)
+    copy_selected(place, tile, terms)
 
 
 def _check_dtype(dst: object, dtype: object) -> None:
@@ -130,7 +160,7 @@ def nc_match_replace8(
         current.nc_match_replace8(dst := like(data, dtype), data, eights(vals), imm, places)
         return dst
 
-    return compute(run, tile, mask=mask)
+    return compute(run, tile, mask=mask, extent=Extent.RUNNING, identity=math.nan)
 
 
 def local_gather(
@@ -169,7 +199,7 @@ def nc_stream_shuffle(
 ) -> None:
     """In each quadrant, `dst[p] = src[shuffle_mask[p]]`."""
     _check_dtype(dst, dtype)
-    _in_place(current.nc_stream_shuffle, dst, src, shuffle_mask, mask=mask)
+    _in_place(current.nc_stream_shuffle, dst, src, shuffle_mask, mask=mask, reads_dst=True)
 
 
 def tensor_copy_predicated(
@@ -192,7 +222,7 @@ def tensor_copy_predicated(
         )
 
     _check_dtype(dst, dtype)
-    _in_place(run, dst, src, predicate, mask=mask)
+    _in_place(run, dst, src, predicate, mask=mask, reads_dst=True)
 
 
 def select_reduce(
@@ -217,8 +247,15 @@ def select_reduce(
             dst, truths, chosen, other, total, reduce_cmd, reduce_op, reverse_pred
         )
 
+    def skipping(
+        terms: Terms, dst: NkiTensor, predicate: NkiTensor, chosen: NkiTensor, *others: Any
+    ) -> None:
+        picks = filled(predicate, terms, int(not reverse_pred))
+        run(dst, picks, filled(chosen, terms, -math.inf), *others)
+
     _check_dtype(dst, dtype)
-    _in_place(run, dst, predicate, on_true, on_false, written(reduce_res), mask=mask)
+    operands = predicate, on_true, on_false, written(reduce_res)
+    _in_place(run, dst, *operands, mask=mask, skipping=skipping)
 
 
 def tensor_scalar_cumulative(
@@ -238,9 +275,16 @@ def tensor_scalar_cumulative(
     if imm1 is not None and reduce_cmd is not ReduceCommand.load_reduce:
         warn_here("tensor_scalar_cumulative: `imm1` has no effect without load_reduce")
         imm1 = None
-    _in_place(
-        current.tensor_scalar_cumulative, dst, src, op0, op1, imm0, imm1, reduce_cmd, mask=mask
-    )
+
+    def run(dst: NkiTensor, src: NkiTensor, operand: Any, start: Any, op: Any = op0) -> None:
+        current.tensor_scalar_cumulative(dst, src, op, op1, operand, start, reduce_cmd)
+
+    def skipping(terms: Terms, dst: NkiTensor, src: NkiTensor, operand: Any, start: Any) -> None:
+        values = tensor_scalar(src, op0, operand, dtype=dtypes.float32).place
+        kept = filled(values, terms, identity_of(operator_of(op1), "tensor_scalar_cumulative"))
+        run(dst, kept, 1.0, start, Operator.multiply)
+
+    _in_place(run, dst, src, imm0, imm1, mask=mask, skipping=skipping)
 
 
 def tensor_copy_dynamic_src(

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
+from nki_dialect.diagnostics import KernelError
 from nki_dialect.enums import DescriptorMode, OutOfBoundsMode, Space
+from nki_dialect.ops.memory import check_tile
 from nki_dialect.tracer.index_tiles import Mask
-from nki_dialect.tracer.masked_copies import part_of
+from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.reporting import warn_here
-from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.sites import locating
 from nki_dialect.tracer.tensor import NkiTensor
+from nki_dialect.types import TensorType
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import broadcasting, transfers
 from nki_frontend.api.functions.operands import converted, dtype_or, in_sbuf, is_number
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.assignment import assign, mask_of
+from nki_frontend.classic.assignment import assign, mask_of, withdrawn_load
+from nki_frontend.classic.block_transfers import OversizedLoad, in_blocks
+from nki_frontend.classic.blocks import BlockTensor
 from nki_frontend.classic.masks import (
     Extent,
     Masked,
@@ -26,7 +32,7 @@ from nki_frontend.classic.masks import (
     in_bounds,
     select,
 )
-from nki_frontend.classic.tensor import Tensor, as_tensor, labelled, result
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled, result
 
 
 def _joined(mask: object, *tensors: Tensor) -> Mask | None:
@@ -41,6 +47,18 @@ def _loaded(view: NkiTensor, dtype: object, mode: OutOfBoundsMode) -> NkiTensor:
     return tile
 
 
+def _too_large_for_a_tile(view: NkiTensor, dtype: object) -> KernelError | None:
+    """The error, if it has to wait, since the load may be for a tensor with block dimensions."""
+    recorder = active()
+    try:
+        with locating("load"):
+            kind = TensorType.of(view.shape, dtype_or(dtype, view.dtype), Space.SBUF)
+            check_tile(kind, recorder.target)
+    except KernelError as error:
+        return error if recorder.sites.at(sys._getframe()).is_assigned_at_once else None
+    return None
+
+
 def load(
     src: object,
     *,
@@ -50,10 +68,13 @@ def load(
     name: str | None = None,
 ) -> Tensor:
     """A new tile with the elements of `src`. Those that `mask` leaves out are undefined."""
-    if name:
-        return labelled(load(src, mask=mask, dtype=dtype, mode=mode), name)
     tensor = as_tensor(src, "load")
     view = tensor.unwrapped()
+    if len(view.layout.shape) > 2 and (error := _too_large_for_a_tile(view, dtype)):
+        wanted = dtype_or(dtype, view.dtype)
+        return cast(Tensor, OversizedLoad(view, _joined(mask, tensor), wanted, mode, error))
+    if name:
+        return labelled(load(src, mask=mask, dtype=dtype, mode=mode), name)
     if (mask is None and tensor.mask is None) or (given := _joined(mask, tensor)) is None:
         return result(_loaded(in_bounds(view), dtype, mode))
     if view.ndim == 1 and type(view) is NkiTensor:
@@ -64,9 +85,11 @@ def load(
         tile = transfers.load(
             view, dtype, mask=Mask([(aligned(r, view.shape), c) for r, c in given.terms])
         )
-        loaded = Masked(Tensor(part_of(tile, selection.box)), tile.shape, selection)
-        loaded.lies_in(tile)
-        return loaded
+        return Masked.within(tile, selection)
+    if selection and selection.terms and view.ndim > 1:
+        tile = new_tile(view.shape, dtype_or(dtype, view.dtype))
+        dma_copy(dst=tile, src=view, mask=given, oob_mode=mode)
+        return Masked.within(tile, selection)
     return compute(lambda part: _loaded(part, dtype, mode), view, mask=given)
 
 
@@ -96,10 +119,17 @@ def dma_copy(
     name: str | None = None,
 ) -> None:
     """Copy between HBM and SBUF. With `dst_rmw_op`, add to `dst`."""
-    target, source = as_tensor(dst, "dma_copy"), as_tensor(src, "dma_copy")
+    options: dict[str, Any] = {"oob_mode": oob_mode, "dge_mode": dge_mode, "dst_rmw_op": dst_rmw_op}
+    target = as_tensor(dst, "dma_copy")
+    if isinstance(src, BlockTensor) and src.shape == target.shape and not target.buffer.on_chip:
+        target.contents.is_set = True
+        for index, part, left in in_blocks(target.place, _joined(mask, target), src.blocks):
+            dma_copy(dst=part, src=src[index], mask=left, name=name, **options)
+        return
+    source = as_tensor(src, "dma_copy")
     place, view, given = target.unwrapped(), source.unwrapped(), _joined(mask, target, source)
     target.contents.is_set = True
-    if given is None and dst_rmw_op is None and place.shape == view.shape:
+    if given is None and place.shape == view.shape:
         given = mask_of(source)
     if view.buffer is Space.PSUM:
         view = in_sbuf(view) if type(view) is NkiTensor else view
@@ -123,11 +153,28 @@ def dma_copy(
         ):
             copy_selected(place, view, [(aligned(ramp, shape), how) for ramp, how in given.terms])
             return
-        if selection.terms:
-            raise error_here("dma_copy: the mask of this transfer must select a box of elements")
-        place, view = cut(place, shape, selection.box), cut(view, shape, selection.box)
-    options: dict[str, Any] = {"oob_mode": oob_mode, "dge_mode": dge_mode, "dst_rmw_op": dst_rmw_op}
+        for box in selection.boxes():
+            parts = (in_bounds(cut(side, shape, box)) for side in (place, view))
+            current.dma_copy(*parts, name=name, **options)
+        return
     current.dma_copy(in_bounds(place), in_bounds(view), name=name, **options)
+
+
+def assign_to_blocks(blocks: BlockTensor, value: Tensor | OversizedLoad) -> None:
+    """The first dimensions of a loaded tile count blocks here, and not partitions."""
+    mode = OutOfBoundsMode.error
+    if isinstance(value, OversizedLoad):
+        source, mask, mode = value.source, value.mask, value.mode
+    else:
+        source, mask = withdrawn_load(value) or value.unwrapped(), _joined(mask_of(value), value)
+    for index, part, left in in_blocks(source, mask, blocks.blocks):
+        block = as_tensor(blocks[index], "assignment")
+        if part.buffer.on_chip:
+            current.dma_copy(tile := new_tile(block.shape, part.dtype), in_sbuf(part))
+            made = result(tile)
+        else:
+            made = as_tensor(load(part, mask=left, dtype=value.dtype, mode=mode), "assignment")
+        assign(block if left is None else block[left], made, is_temporary=True)
 
 
 def atomic_rmw(dst: object, value: object, op: object, *, mask: object = None) -> None:
@@ -173,3 +220,6 @@ def dma_transpose(
         return _transposed(view, dtype, axes=axes, dge_mode=dge_mode, name=name)
 
     return compute(run, as_tensor(src, "dma_transpose"), mask=mask, extent=Extent.TRANSPOSED)
+
+
+Operand.FUNCTIONS["assign_to_blocks"] = assign_to_blocks

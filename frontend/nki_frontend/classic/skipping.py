@@ -1,0 +1,71 @@
+"""Instructions whose elements affect each other, under a mask that selects no box.
+
+The elements that it leaves out are replaced by a value that changes nothing.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from nki_dialect.dtypes import DType, float32
+from nki_dialect.operators import Operator
+from nki_dialect.tracer.sites import error_here
+from nki_dialect.tracer.tensor import NkiTensor
+from nki_frontend.api.functions import reductions
+from nki_frontend.api.functions.elementwise import combine, transform
+from nki_frontend.api.functions.formulas import quotient
+from nki_frontend.api.functions.operands import dtype_or
+from nki_frontend.api.functions.reductions import Axes
+from nki_frontend.classic.masks import Terms, filled
+
+IDENTITIES = {
+    Operator.add: 0.0,
+    Operator.multiply: 1.0,
+    Operator.maximum: -math.inf,
+    Operator.minimum: math.inf,
+}
+
+
+def identity_of(op: Any, function: str) -> float:
+    if op not in IDENTITIES:
+        raise _cannot_skip(function, op)
+    return IDENTITIES[op]
+
+
+def scan_identities(op0: Any, op1: Any, reverse0: bool, reverse1: bool) -> tuple[float, float]:
+    """The `a` and `b` for which `(a <op0> x) <op1> b` is `x`."""
+    ops = op0, op1
+    negations = (op0 is Operator.subtract and not reverse0) + (
+        op1 is Operator.subtract and reverse1
+    )
+    values = [0.0 if op is Operator.subtract else IDENTITIES.get(op) for op in ops]
+    if negations == 1 and Operator.multiply in ops:
+        values[ops.index(Operator.multiply)], negations = -1.0, 0
+    first, second = values
+    if first is None or second is None or negations == 1:
+        raise _cannot_skip("tensor_tensor_scan", *ops)
+    return first, second
+
+
+def _cannot_skip(function: str, *ops: object) -> Exception:
+    names = " and ".join(str(getattr(op, "name", op)) for op in ops)
+    reason = f"no element leaves the running result as it is under {names}"
+    return error_here(f"{function}: the mask must select a box of elements, since {reason}")
+
+
+def _mean(terms: Terms, x: NkiTensor, axis: Axes, dtype: DType, keepdims: bool) -> NkiTensor:
+    addends = filled(x, terms, 0.0), filled(1.0, terms, 0.0, float32)
+    total, count = (reductions.sum(tile, axis, float32, keepdims) for tile in addends)
+    return quotient(total, count, dtype)
+
+
+def mean(terms: Terms, x: NkiTensor, axis: Axes, dtype: object, keepdims: bool) -> NkiTensor:
+    return _mean(terms, x, axis, dtype_or(dtype, x.dtype), keepdims)
+
+
+def var(terms: Terms, x: NkiTensor, axis: Axes, dtype: object, keepdims: bool) -> NkiTensor:
+    """It keeps the dimensions in either case, as without a mask."""
+    deviations = combine(Operator.subtract, x, _mean(terms, x, axis, float32, True))
+    squares = transform(Operator.square, deviations)
+    return _mean(terms, squares, axis, dtype_or(dtype, x.dtype), True)
