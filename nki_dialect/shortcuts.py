@@ -7,14 +7,14 @@ from __future__ import annotations
 
 from abc import ABCMeta
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import LocationAttr, UnknownLoc
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
 from xdsl.irdl import IRDLOperation
 
 _NOWHERE = UnknownLoc()
-_NO_VALUES: SSAValues[OpResult] = SSAValues()
+_NO_VALUES: SSAValues[Any] = SSAValues()
 
 
 class QuickInstanceChecks(ABCMeta):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.arith import CMPI_COMPARISON_OPERATIONS as _COMPARISONS
@@ -41,7 +41,7 @@ def verify(module: ModuleOp) -> None:
         _verify_header(module)
     _verify_definitions(module, set(), limits.NESTING.value())
     ops, ranges = list(walk(module)), Ranges()
-    passed: set[Hashable] = set()
+    passed: set[object] = set()
     op: Operation = module
     try:
         for op in ops:
@@ -98,7 +98,7 @@ def _verify_definitions(op: Operation, visible: set[SSAValue], levels_left: int)
             inside.difference_update(defined)
 
 
-def _verify_unless_passed(op: Operation, passed: set[Hashable]) -> None:
+def _verify_unless_passed(op: Operation, passed: set[object]) -> None:
     """An unrolled kernel has many ops of few signatures, of which one each is enough."""
     if not isinstance(op, NkiOp) or op.regions or has_successors(op):
         _verify_alone(op)

@@ -154,8 +154,8 @@ def dma_copy(
             copy_selected(place, view, [(aligned(ramp, shape), how) for ramp, how in given.terms])
             return
         for box in selection.boxes():
-            parts = (in_bounds(cut(side, shape, box)) for side in (place, view))
-            current.dma_copy(*parts, name=name, **options)
+            there, here = (in_bounds(cut(side, shape, box)) for side in (place, view))
+            current.dma_copy(there, here, name=name, **options)
         return
     current.dma_copy(in_bounds(place), in_bounds(view), name=name, **options)
 
