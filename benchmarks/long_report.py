@@ -1,6 +1,6 @@
 """How long the report of a million instructions takes to write, to open and to draw.
 
-Python's times are CPU seconds. The browser's are wall time, in headless Chromium without a GPU.
+Python's times are CPU seconds. The browser is headless Chromium without a GPU.
 """
 
 import argparse
@@ -66,6 +66,12 @@ def timed(function, *args):
     return result, time.process_time() - start
 
 
+def page_cpu(tab):
+    """The milliseconds for which the page's main thread has run."""
+    metrics = tab.send("Performance.getMetrics")["metrics"]
+    return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration") * 1e3
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--instructions", type=int, default=10**6)
@@ -93,11 +99,14 @@ def main():
             print(f"{path.name}: {size:.1f} MB, {seconds:.1f} s, {seconds / playing:.2f} timelines")
 
         with chromium() as tab:
+            tab.send("Performance.enable", timeDomain="threadTicks")
             tab.open(page)
-            print(f"open the page: {tab.value('ready.then(() => performance.now())'):.0f} ms")
+            wall = tab.value("ready.then(() => performance.now())")
+            print(f"open the page: {wall:.0f} ms, {page_cpu(tab):.0f} ms of CPU")
             for name, action in ACTIONS.items():
-                times = [tab.value(TIMED.format(action=action)) for _ in range(7)]
-                print(f"{name}: {statistics.median(times):.0f} ms")
+                before = page_cpu(tab)
+                wall = statistics.median(tab.value(TIMED.format(action=action)) for _ in range(7))
+                print(f"{name}: {wall:.0f} ms, {(page_cpu(tab) - before) / 7:.0f} ms of CPU")
             if options.keep:
                 tab.screenshot(options.keep / "report.png")
             assert not tab.complaints(), tab.complaints()

@@ -36,7 +36,8 @@ def content(function: FuncOp, timeline: Timeline | None, findings: Sequence[Find
     sites.of(function)
     lives = Lives(timeline.tiles if timeline is not None else [])
     notes = [
-        _entry(sites.at(note.file, note.line), "remark", note.message) for note in remarks(function)
+        _entry(sites.at(note.file, note.line), "remark", note.message)
+        for note in remarks(function.parent_op() or function)
     ]
     data: Data = {
         "subtitle": target.name,
@@ -202,7 +203,8 @@ def _finding(finding: Finding, sites: _Sites, tiles: Sequence[Allocation]) -> Da
         Note(loop.file, loop.line, f"in iteration {loop.number}") for loop in finding.iteration
     ]
     site, message = sites.at(finding.file, finding.line), f"{finding.message} [{finding.code}]"
-    return _entry(site, finding.severity, message, finding.fix or "") | {
+    fix = f"Fix: {finding.fix}" if finding.fix else ""
+    return _entry(site, finding.severity, message, fix) | {
         "notes": _notes([*finding.notes, *loops], sites),
         "tiles": [number for number, tile in enumerate(tiles) if tile.label == finding.tile],
     }
