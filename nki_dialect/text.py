@@ -99,6 +99,8 @@ def parse_module(
 ) -> ModuleOp:
     """Parse, without verifying. Raises xDSL's `ParseError`, or a located `KernelError`."""
     text = _decoded(text, name, line_offset).removeprefix("\ufeff")
+    if not text.strip():
+        raise RuleError("the text is empty", Code.INVALID_IR).at([Frame(name, 1 + line_offset)])
     _check_version(text, name, line_offset)
     try:
         parser = _LocatingParser(context or new_context(), text, name, line_offset)

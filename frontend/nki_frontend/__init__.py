@@ -17,6 +17,7 @@ from nki_frontend.kernel import Kernel, dump, execute, jit, simulate
 from nki_frontend.program import Program
 from nki_frontend.ranks import multi_rank_execute, multi_rank_simulate
 from nki_frontend.tensors import TensorSpec
+from nki_frontend.tools.sweep import SweepResult, sweep
 from nki_interpreter.stepping.dumps import Dump
 from nki_interpreter.timing import Estimate
 
@@ -33,6 +34,7 @@ __all__ = [
     "Note",
     "Program",
     "Remark",
+    "SweepResult",
     "TensorSpec",
     "activate",
     "check",
@@ -49,6 +51,7 @@ __all__ = [
     "multi_rank_execute",
     "multi_rank_simulate",
     "simulate",
+    "sweep",
     "tensor",
     "typing",
 ]

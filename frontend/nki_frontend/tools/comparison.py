@@ -11,7 +11,7 @@ import ml_dtypes
 import numpy as np
 
 from nki_dialect.dtypes import Kind, find_dtype
-from nki_frontend.tensors import as_array
+from nki_frontend.tensors import as_array, is_tensor
 from nki_frontend.trees import map_leaves
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.packing import unpacked
@@ -63,7 +63,7 @@ def call_reference(reference: Callable[..., Any], arguments: Mapping[str, object
         named = {}
     if named:
         return arrays_in(reference(**named))
-    return arrays_in(reference(*(v for v in copies.values() if isinstance(v, np.ndarray))))
+    return arrays_in(reference(*(v for v in copies.values() if is_tensor(v))))
 
 
 def compare_all(

@@ -16,6 +16,7 @@ from nki_dialect.ops.memory import Allocation
 from nki_frontend.activation import activate
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.review import review
+from nki_frontend.program import Program
 from nki_frontend.tools.comparison import (
     Comparison,
     Tolerance,
@@ -83,6 +84,7 @@ def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
     if options.check:
         outcome.findings = review(subject.findings(), options.ignore)
     if options.memory or options.is_timed:
+        _lower_or_report(subject, options, outcome)
         _require_addresses(subject, "--memory" if options.memory else "--estimate")
     if options.output and not options.dump:
         check_destinations(options.output, subject.result_names + subject.updated_names)
@@ -103,6 +105,17 @@ def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
         write_arrays(options.output, outcome.outputs)
     if options.memory:
         outcome.memory = subject.program.memory()
+
+
+def _lower_or_report(subject: Subject, options: argparse.Namespace, outcome: _Outcome) -> Program:
+    """A kernel that does not fit still gets a page, with its findings and its source."""
+    source = subject.source
+    try:
+        return subject.program
+    except KernelError:
+        if options.report and outcome.findings.errors:
+            source.report(options.report, outcome.findings)
+        raise
 
 
 def _run(subject: Subject, reference: bool) -> dict[str, Array]:
