@@ -85,7 +85,7 @@ def test_the_wheel_holds_only_our_own_top_level_names(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     top_level = {name.split("/")[0] for name in names if ".dist-info/" not in name}
-    assert top_level == {*PACKAGES, DROPIN, "nki_dialect_dropin.pth"}
+    assert top_level == {*PACKAGES, DROPIN, "nki_dialect_dropin.pth", "nki_pytest.py"}
     assert f"{DROPIN}/nki/__init__.py" in names
     assert {f"{package}/py.typed" for package in PACKAGES} <= set(names)
 
@@ -122,7 +122,7 @@ def test_every_package_comes_from_the_wheel(alone):
     assert files.splitlines() == [str(alone.site / name / "__init__.py") for name in directories]
 
 
-@pytest.mark.parametrize("tool", ["nki-opt", "nki-run"])
+@pytest.mark.parametrize("tool", ["nki-opt", "nki-run", "nki-sweep"])
 def test_the_commands_are_installed(alone, tool):
     assert f"usage: {tool}" in run(alone.root / "bin" / tool, "--help", cwd=alone.root)
 
