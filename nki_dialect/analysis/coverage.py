@@ -78,24 +78,22 @@ class _Scan:
                 self.write(access.root, access.footprint())
 
     def loop(self, loop: ForOp) -> None:
-        lower, trips = loop.bounds()[0], loop.trips()
+        lower = loop.bounds()[0]
         earlier, self.waiting = self.waiting, []
         inside = self.tentatively(loop.block)
         waiting, self.waiting = self.waiting, earlier
         for read in waiting:
             delay = _delay(read, loop, inside)
             if delay is None:
-                self.waiting.append(read)
+                swept = filter(None, (_swept(cover, loop) for cover in read.covers))
+                self.need(_Read(read.root, tuple(dict.fromkeys((*read.covers, *swept)))))
             for trip in range(delay or 0):
                 first = {loop.index: lower + trip * loop.step}
                 covers = (Footprint(c.start.substitute(first), c.dimensions) for c in read.covers)
                 self.need(_Read(read.root, tuple(covers)))
         for root, footprint in inside:
-            slope = footprint.start.slope(loop.index)
-            if trips and slope is not None:
-                start = footprint.start.substitute({loop.index: lower})
-                swept = Footprint.of(start, [*footprint.dimensions, (slope * loop.step, trips)])
-                self.write(root, swept)
+            if whole := _swept(footprint, loop):
+                self.write(root, whole)
 
     def tentatively(self, block: Block) -> list[tuple[SSAValue, Footprint]]:
         """Scan a block that may not run, and take back its writes."""
@@ -140,6 +138,15 @@ class _Scan:
                 self.waiting.append(read)
             else:
                 self.exposed.add(root)
+
+
+def _swept(footprint: Footprint, loop: ForOp) -> Footprint | None:
+    """The bytes of all the loop's iterations together, if one pattern gives them."""
+    slope, trips = footprint.start.slope(loop.index), loop.trips()
+    if not trips or slope is None:
+        return None
+    start = footprint.start.substitute({loop.index: loop.bounds()[0]})
+    return Footprint.of(start, [*footprint.dimensions, (slope * loop.step, trips)])
 
 
 def _first_pass(op: Operation, access: Access) -> dict[SSAValue, Expr]:

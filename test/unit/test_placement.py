@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, hbm, pinned, ramp, scaled, stored
+from helpers import assert_gives, fetch, hbm, pinned, psum, ramp, scaled, stored
 from nki_dialect.affine import Expr
 from nki_dialect.ops import AllocOp
 from nki_dialect.verification import kernels
@@ -197,3 +197,21 @@ def test_fits_answers_for_the_function_as_it_is_now():
     assert fits(function)
     assert allocate(function) == []
     assert program.memory().sbuf_bytes == 160_000
+
+
+def test_pinned_banks_that_one_loop_fills_in_part_and_another_reads_are_free_before_that():
+    def kernel(x):
+        tile, out = fetch(x), hbm((128, 32))
+        nisa.nc_matmul(dst=(first := psum((128, 4))), stationary=tile, moving=tile[:, :4])
+        moving = scaled(first, 1.0)
+        banks = [
+            nl.ndarray((128, 512), nl.float32, nl.psum, address=(0, 2048 * n)) for n in range(8)
+        ]
+        for bank in banks:
+            nisa.nc_matmul(dst=bank[:, :4], stationary=tile, moving=moving)
+        for n, bank in enumerate(banks):
+            nisa.dma_copy(dst=out[:, nl.ds(4 * n, 4)], src=scaled(bank[:, :4], 1.0))
+        return out
+
+    x = ramp(128, 128) // 4
+    assert_gives(kernel, [x], np.tile(x.T @ (x.T @ x[:, :4]), 8))
