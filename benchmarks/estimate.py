@@ -1,10 +1,12 @@
-"""What skipping iterations costs `Program.estimate()` in accuracy, and what it saves in time.
+"""How long an estimate takes, and what skipping iterations costs it in accuracy.
 
-Each program is also timed with every iteration played. Times are CPU seconds.
+Each program is also timed with every iteration played. Times are CPU seconds. The exit status is 1
+if a workload takes more than 2 s to trace, lower and estimate.
 """
 
 import argparse
 import statistics
+import sys
 import time
 
 import nki
@@ -14,8 +16,10 @@ from long_kernels import long_kernel, repeated, repeated_random_kernel
 
 from nki_dialect.verification import kernels
 from nki_frontend.pausing import collector_paused
-from nki_interpreter.timing import RunTimeFacts, estimate
-from workloads import ALL_WORKLOADS, fetch
+from nki_interpreter.timing import RunTimeFacts, estimate, timeline
+from workloads import ALL_WORKLOADS, WORKLOADS, fetch
+
+MOST_SECONDS = 2.0
 
 
 def timed(program, *, extrapolate=True):
@@ -55,22 +59,48 @@ def copying(instructions):
     return unrolled_copy.trace(x).lower("nki-allocate")
 
 
+def from_source(name, work):
+    """Print what each step takes for a workload at full size, and give the sum."""
+    kernel = nki.jit(work.kernel.__wrapped__, platform_target="trn2")
+    inputs = work.inputs(work.size, 0)
+    start = time.process_time()
+    traced = kernel.trace(*inputs)
+    tracing = time.process_time() - start
+    lowered = traced.lower()
+    lowering = time.process_time() - start - tracing
+    error, quick, full = compared(lowered)
+    total = tracing + lowering + quick
+    print(
+        f"{name:<15} trace {tracing:.2f} + lower {lowering:.2f} + estimate {quick:.2f} = "
+        f"{total:.2f} s; skipping: error {error:.2%}, {full / quick:.1f} times as fast"
+    )
+    return total
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
-    seeds = range(parser.parse_args().seeds)
+    parser.add_argument("--workloads-only", action="store_true")
+    args = parser.parse_args()
+    totals = {name: from_source(name, work) for name, work in ALL_WORKLOADS.items()}
+    if not args.workloads_only:
+        long_programs(range(args.seeds))
+    return int(any(totals[name] > MOST_SECONDS for name in WORKLOADS))
 
-    for name, work in ALL_WORKLOADS.items():
-        kernel = nki.jit(work.kernel.__wrapped__, platform_target="trn2")
-        error, quick, full = compared(kernel.trace(*work.inputs(work.size, 0)).lower())
-        print(f"{name:<15} error {error:.2%}, {quick:.3f} s, {full / quick:.1f} times as fast")
+
+def long_programs(seeds):
     summarise("random kernels", (repeated_random_kernel(seed, 100) for seed in seeds))
     summarise("long kernels", map(long_kernel, seeds))
 
     print(f"a loop of a million iterations: {timed(repeated(copying(2), 10**6))[1]:.3f} s")
     small, large = (timed(copying(instructions))[1] for instructions in (10_000, 100_000))
     print(f"100,000 unrolled instructions: {large:.1f} s, {large / small:.1f} times 10,000")
+    (function,) = kernels(repeated(copying(2), 500_000).module)
+    start = time.process_time()
+    with collector_paused():
+        events = len(timeline(function, RunTimeFacts()))
+    print(f"a timeline of {events:,} events: {time.process_time() - start:.1f} s")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -228,3 +228,17 @@ def test_an_input_that_does_not_fit_is_loaded_again():
     x, w = (nki.TensorSpec(s, nl.float32) for s in [(5, 128, 4096), (3, 4, 128, 4096)])
     kernel = nki.jit(lambda x, w: with_weights(x, w, listed=False), platform_target="trn1")
     assert kernel.trace(x, w).lower().estimate().hbm_read_bytes == 5 * 13 * 128 * 4096 * 4
+
+
+def test_a_gap_that_is_a_little_too_short_is_filled_in_later_iterations():
+    """The vector engine waits 552 ns for the scalar engine, and its instructions take 596 ns."""
+
+    def kernel():
+        for i in range(2000):
+            first, second = (pinned((128, 512), 2048 * (i % 4) + base) for base in (0, 8192))
+            nisa.memset(dst=first, value=1.0)
+            nisa.activation(dst=second, op=nl.exp, data=first)
+            nisa.tensor_copy(dst=first, src=second)
+
+    estimate = nki.jit(kernel).trace().lower("nki-reorder").estimate()
+    assert estimate.seconds == pytest.approx(2000 * 2 * 572 / 0.96e9, rel=0.01)

@@ -31,6 +31,13 @@ class Channel:
     def claim(self, ready: int, work: int) -> int:
         """Take the first `work` free ticks from `ready` on, and say when they end."""
         gaps = self._gaps
+        frontier = gaps[-1].start
+        if ready >= frontier or len(gaps) == 1 or gaps[-2].end <= ready:
+            # Most claims come after all others.
+            finish = max(ready, frontier) + work
+            left = [Gap(frontier, ready, ready - frontier)] if ready > frontier else []
+            gaps[-1:] = *left, Gap(finish, _NEVER, _NEVER - finish)
+            return finish
         first = last = self._cut(ready)
         while gaps[last].free < work:
             work -= gaps[last].free

@@ -54,6 +54,7 @@ class Core:
         self._steps, self._extrapolate = plan.steps, extrapolate
         self._log, self._lives, self._target = log, lives, plan.target
         self._streams = {engine: Stream() for engine in ENGINES}
+        self._stream_of = [self._streams[step.engine] for step in plan.steps]
         self._channel = Channel()
         self._ports: dict[tuple[Port, int], Channel] = defaultdict(Channel)
         self._hazards = {store: Hazards(pitch) for store, pitch in plan.pitches.items()}
@@ -148,14 +149,14 @@ class Core:
         ready, reason, cause, subject = self._ready(step, records)
         if met > ready:
             ready, reason, cause, subject = met, Reason.CORE, None, None
-        is_transfer, stream = step.engine is _DMA, self._streams[step.engine]
+        is_transfer, stream = step.engine is _DMA, self._stream_of[step.number]
         free = self._transfers_free(step) if is_transfer else stream.frontier
 
         origin, waited = None, ready - free
         if waited > 0:
             origin = cause.origin if cause and reason is Reason.RESULT else None
             wait = Wait(step, reason, cause and cause.step, subject, origin)
-            self.idleness.entries.append((wait, waited))
+            self._count(wait, waited)
             origin = wait if reason is Reason.BUFFER else origin
             free = ready
         else:
@@ -165,12 +166,12 @@ class Core:
             done = self._transfer(step, ready if step.may_overtake else free, waited)
         else:
             early = stream.fill(ready, step.busy) if waited < 0 and step.may_overtake else None
-            start = free if early is None else early
+            start = stream.start_of(step.frame, ready) if early is None else early
             done = self._hold_ports(step, records, start) if step.claims else start + step.busy
             if early is None:
-                stream.append(start, done, may_be_overtaken=step.may_overtake)
+                stream.append(step.frame, ready, start, done, may_be_overtaken=step.may_overtake)
             else:
-                self.idleness.filled(step)
+                self._count(Wait(step, Reason.FILLED), step.busy)
 
         end, number, log = done + step.latency, step.number, self._log
         event = Event(len(log.steps) if log else 0, step, origin)
@@ -191,6 +192,11 @@ class Core:
         if self._lives:
             self._lives.use(step, self._counters, done - step.busy, end)
 
+    def _count(self, wait: Wait, ticks: int) -> None:
+        self.idleness.totals[wait] += ticks
+        if self._sampling:
+            self.idleness.recent.append((wait, ticks))
+
     def _transfers_free(self, step: Step) -> int:
         """When the bandwidth and the step's descriptor generator have done all earlier work."""
         free = self._channel.frontier
@@ -203,7 +209,7 @@ class Core:
         for port, work in step.claims:
             ready = self._ports[port, 0].claim(ready, work) - work
             if (idle := ready - self._channel.frontier - max(waited, 0)) > 0:
-                self.idleness.entries.append((Wait(step, Reason.PORT, None, port), idle))
+                self._count(Wait(step, Reason.PORT, None, port), idle)
         return self._channel.claim(ready, step.busy)
 
     def _hold_ports(self, step: Step, records: Sequence[Record], start: int) -> int:
@@ -212,7 +218,7 @@ class Core:
             for bank in self._banks(claim, step, records):
                 if (held := self._ports[claim.port, bank].claim(start, claim.ticks)) > done:
                     wait = Wait(step, Reason.PORT, None, claim.port)
-                    self.idleness.entries.append((wait, held - done))
+                    self._count(wait, held - done)
                     done = held
         return done
 
@@ -251,7 +257,7 @@ class Core:
             self._sampling -= 1
             done += loop.period
             counts, ends = self.counts[loop.steps], self._ends[loop.steps]
-            samples.append(Sample(counts, ends, self.effort, len(self.idleness.entries)))
+            samples.append(Sample(counts, ends, self.effort, len(self.idleness.recent)))
             if (trend := find_trend(samples)) is None:
                 continue
             longest = trend.reach(done - first, end - first) // loop.period

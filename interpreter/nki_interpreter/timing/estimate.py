@@ -9,7 +9,7 @@ from typing import Any
 
 from xdsl.dialects.func import FuncOp
 
-from nki_dialect.diagnostics import Note, call_stack
+from nki_dialect.diagnostics import Note
 from nki_dialect.enums import Engine
 from nki_interpreter.timing.core import Core, run_together
 from nki_interpreter.timing.nodes import ENGINES, TICKS_PER_SECOND, Plan, Port, ticks
@@ -172,7 +172,7 @@ def summarise(plan: Plan, cores: Sequence[Core]) -> Estimate:
     moving = ticks(moved / (speeds.dma_engines * speeds.dma_engine_bytes_per_second))
     waits = Counter[Wait]()
     for core in cores:
-        waits.update(core.idleness.totals())
+        waits.update(core.idleness.totals)
     bottleneck = _busiest(busy, generating_seconds)
     return Estimate(
         seconds=seconds,
@@ -192,8 +192,7 @@ def _lines(plan: Plan, cores: Sequence[Core]) -> tuple[LineCost, ...]:
     work, counts = Counter[tuple[str, int, str]](), Counter[tuple[str, int, str]]()
     for step in plan.steps:
         if count := sum(core.counts[step.number] for core in cores):
-            frame = call_stack(step.op)[0]
-            key = frame.file, frame.line, step.engine.name
+            key = step.frame.file, step.frame.line, step.engine.name
             work[key] += count * step.busy
             counts[key] += count
     return tuple(LineCost(*key, n / TICKS_PER_SECOND, counts[key]) for key, n in work.most_common())

@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.analysis.effects import Store
-from nki_dialect.diagnostics import Note
+from nki_dialect.diagnostics import Frame, Note
 from nki_dialect.enums import Engine
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
@@ -33,7 +33,7 @@ def ticks(seconds: float) -> int:
     return math.ceil(round(seconds * TICKS_PER_SECOND, 3))
 
 
-class Port(Enum):
+class Port(IntEnum):
     """What steps of different engines, or transfers, have to take turns at."""
 
     SYNC_GENERATOR = auto()
@@ -84,6 +84,7 @@ class Step:
     """An instruction."""
 
     op: Instruction
+    frame: Frame
     number: int
     """Its position among all steps, in program order."""
     engine: Engine

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, Region, SSAValue
 from nki_dialect.affine import Expr
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.effects import new_variable
-from nki_dialect.diagnostics import RuleError
+from nki_dialect.diagnostics import Frame, RuleError, call_stack
 from nki_dialect.enums import Engine
 from nki_dialect.ops import AccessPatternOp, ContinueOp, ForOp, IfOp, MemberOp, WhileOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
@@ -59,6 +59,7 @@ class _Planner:
         self.steps: list[Step] = []
         self.contents = _Contents()
         self.core = 0
+        self.frames: dict[tuple[int, int], Frame] = {}
         module = function.parent_op()
         self.is_reordered = module is not None and REORDERED_ATTRIBUTE in module.attributes
 
@@ -114,6 +115,7 @@ class _Planner:
         busy = ticks(cost.busy)
         step = Step(
             op=op,
+            frame=self.frame(op),
             number=len(self.steps),
             engine=engine,
             busy=busy,
@@ -133,6 +135,13 @@ class _Planner:
         if op.results:
             self.run_time.load(op, step.number)
         return step
+
+    def frame(self, op: Instruction) -> Frame:
+        """Most locations that are equal are one object, and a missing one is the parent's."""
+        key = id(op.location), id(op.parent)
+        if key not in self.frames:
+            self.frames[key] = call_stack(op)[0]
+        return self.frames[key]
 
     def meets(self, op: Instruction) -> bool:
         if isinstance(op, CoreBarrierOp):

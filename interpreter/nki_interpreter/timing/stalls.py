@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import PurePath
+from os.path import basename
 
 from xdsl.ir import SSAValue
 
-from nki_dialect.diagnostics import call_stack
 from nki_dialect.enums import Engine, Space
 from nki_dialect.ops.instruction import MachineState
 from nki_dialect.ops.memory import Allocation, Placement
@@ -66,13 +65,13 @@ def long_stalls(
 ) -> tuple[Stall, ...]:
     """Those of the bottleneck come first, as only they lengthen the run by all that they last."""
     totals = Counter[tuple[str, int, str, str, str]]()
-    remedies: dict[tuple[str, int, str, str], Counter[str]] = {}
+    remedies: dict[tuple[str, int, str, str], Counter[str]] = defaultdict(Counter)
     for wait, ticks in _unfilled(waits):
         engine, is_blocked = wait.step.engine.name, wait.reason is Reason.PORT
         if engine == bottleneck or is_blocked or busiest < _FULL * seconds:
-            frame = call_stack(wait.step.op)[0]
+            frame = wait.step.frame
             cause, remedy = _words(wait)
-            remedies.setdefault((frame.file, frame.line, engine, cause), Counter())[remedy] += ticks
+            remedies[frame.file, frame.line, engine, cause][remedy] += ticks
     for key, ticks_by_remedy in remedies.items():
         totals[*key, ticks_by_remedy.most_common(1)[0][0]] = ticks_by_remedy.total()
     stalls = [
@@ -149,5 +148,5 @@ def _name(place: Place) -> str:
 
 
 def _instruction(step: Step) -> str:
-    frame = call_stack(step.op)[0]
-    return f"{step.op.name.removeprefix('nki.')} at {PurePath(frame.file).name}:{frame.line}"
+    file, line, _ = step.frame
+    return f"{step.op.name.removeprefix('nki.')} at {basename(file)}:{line}"

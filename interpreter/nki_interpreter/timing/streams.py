@@ -2,37 +2,64 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from nki_dialect.diagnostics import Frame
+
 _WINDOW = 16
 """How many of its latest idle stretches an engine may still fill."""
 
 
+class _Gap(NamedTuple):
+    opens: int
+    closes: int
+    due: int
+    """When the step that ends it was ready."""
+    source: Frame | None
+    """Where that step is written."""
+
+
 class Stream:
-    """It runs one instruction at a time, and each in one piece."""
+    """It runs one instruction at a time, and each in one piece.
+
+    A scheduler would start a ready instruction in a gap that is a little too short, and so delay
+    the one after. That one has its time already, so its next execution leaves the room.
+    """
 
     def __init__(self) -> None:
         self.frontier = 0
         """When the last instruction so far ends."""
-        self._gaps: list[tuple[int, int]] = []
+        self._gaps: list[_Gap] = []
+        self._yields: dict[Frame | None, int] = {}
+        """By how much the next step of each source position that waits is to start late."""
 
     def fill(self, ready: int, busy: int) -> int | None:
         """Take the first idle stretch that is long enough, and say when the work starts."""
-        gaps = self._gaps
-        if not gaps or gaps[-1][1] < ready + busy:
+        gaps, has_asked = self._gaps, False
+        if not gaps or gaps[-1].closes <= ready:
             return None
-        for position, (opens, closes) in enumerate(gaps):
+        for position, (opens, closes, due, source) in enumerate(gaps):
             start = max(opens, ready)
+            if not has_asked and 0 < start + busy - due <= busy // 2:
+                self._yields[source], has_asked = start + busy - due, True
             if start + busy <= closes:
-                rest = (opens, start), (start + busy, closes)
-                gaps[position : position + 1] = [gap for gap in rest if gap[0] < gap[1]]
+                rest = _Gap(opens, start, start, None), _Gap(start + busy, closes, due, source)
+                gaps[position : position + 1] = [gap for gap in rest if gap.opens < gap.closes]
                 del gaps[:-_WINDOW]
                 return start
         return None
 
-    def append(self, start: int, end: int, *, may_be_overtaken: bool) -> None:
+    def start_of(self, source: Frame, ready: int) -> int:
+        """When a step that comes after all the others begins."""
+        return ready + self._yields.pop(source, 0) if ready > self.frontier else self.frontier
+
+    def append(
+        self, source: Frame, ready: int, start: int, end: int, *, may_be_overtaken: bool
+    ) -> None:
         if not may_be_overtaken:
             self._gaps.clear()
         elif start > self.frontier:
-            self._gaps.append((self.frontier, start))
+            self._gaps.append(_Gap(self.frontier, start, ready, source))
             del self._gaps[:-_WINDOW]
         self.frontier = end
 
@@ -40,11 +67,12 @@ class Stream:
         """How long it stays idle from the end of some work on, or None if for good."""
         if time >= self.frontier:
             return None
-        return next((closes - time for opens, closes in self._gaps if opens <= time < closes), 0)
+        return next((gap.closes - time for gap in self._gaps if gap.opens <= time < gap.closes), 0)
 
     def skip(self, last: int, end: int, work: int) -> None:
         """A loop whose work ended at `last` does so much more of it, until `end`."""
         if last >= self.frontier:
             self.frontier = max(self.frontier + work, end)
         end = max(end, last + work)
-        self._gaps = [(max(opens, end), closes) for opens, closes in self._gaps if closes > end]
+        later = (gap for gap in self._gaps if gap.closes > end)
+        self._gaps = [gap._replace(opens=max(gap.opens, end)) for gap in later]

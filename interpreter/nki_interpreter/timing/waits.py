@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from array import array
 from collections import Counter
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from nki_interpreter.timing.nodes import Place, Port, Step
 
 
-class Reason(Enum):
+class Reason(IntEnum):
     RESULT = auto()
     """For what another step writes."""
     BUFFER = auto()
@@ -53,19 +53,15 @@ class Idleness:
     """The ticks that each kind of wait has cost."""
 
     def __init__(self) -> None:
-        self.entries: list[tuple[Wait, int]] = []
-
-    def filled(self, step: Step) -> None:
-        self.entries.append((Wait(step, Reason.FILLED), step.busy))
-
-    def totals(self, since: int = 0) -> Counter[Wait]:
-        totals = Counter[Wait]()
-        for wait, ticks in self.entries[since:]:
-            totals[wait] += ticks
-        return totals
+        self.totals = Counter[Wait]()
+        self.recent: list[tuple[Wait, int]] = []
+        """Each wait of the loops that may still skip."""
 
     def repeat(self, since: int, played: int, skipped: int) -> None:
-        """Let `skipped` instructions wait as the `played` ones from an entry on did."""
-        self.entries += [
-            (wait, ticks * skipped // played) for wait, ticks in self.totals(since).items()
-        ]
+        """Let `skipped` instructions wait as the `played` ones from a recent entry on did."""
+        sums = Counter[Wait]()
+        for wait, ticks in self.recent[since:]:
+            sums[wait] += ticks
+        for wait, ticks in sums.items():
+            self.totals[wait] += ticks * skipped // played
+            self.recent.append((wait, ticks * skipped // played))

@@ -23,6 +23,6 @@ class HoistPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in kernels(op):
+            hoist_arithmetic(function)
             if self.loads or (self.loads is None and target_of(function) is TRN1):
                 hoist_loads(function)
-            hoist_arithmetic(function)
