@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -21,6 +22,7 @@ from nki_dialect.targets import target_of
 from nki_dialect.types import TensorType
 from nki_dialect.verification import kernels
 from nki_lowering.allocate import allocate, fits
+from nki_lowering.hoist.arithmetic import hoist_arithmetic
 from nki_lowering.multi_buffer import rotate_undirected
 
 _HEADROOM = 1 / 8
@@ -59,11 +61,12 @@ def _spills_and_rotates(function: FuncOp) -> bool:
             tile.address_list = None
         elif isinstance(tile, AllocOp):
             tile.operands, tile.address_map = [], None
+    hoist_arithmetic(function, room=1.0)  # reloads that a loop repeats
     rotate_undirected(function)
     return any(tile.ring for tile in _tiles(function)) and fits(function)
 
 
-def _reservation(function: FuncOp) -> list[Allocation | Instruction]:
+def _reservation(function: FuncOp) -> list[Operation]:
     """A pinned tile that is read at the end, and so holds the top of SBUF throughout."""
     target, block = target_of(function), function.body.block
     nbytes = int(_HEADROOM * target.sbuf_bytes) // target.sbuf_alignment * target.sbuf_alignment
@@ -74,7 +77,7 @@ def _reservation(function: FuncOp) -> list[Allocation | Instruction]:
         return []
     kind = TensorType.of((target.partitions, nbytes), dtypes.uint8, Space.SBUF)
     tile = AllocOp.of(kind, Placement.PINNED, [ZERO, Expr(target.sbuf_bytes - nbytes)])
-    ops = [tile, TensorCopyOp.of(dst=tile.result, src=tile.result)]
+    ops: list[Operation] = [tile, TensorCopyOp.of(dst=tile.result, src=tile.result)]
     assert block.last_op is not None
     Rewriter.insert_op(ops, InsertPoint.before(block.last_op))
     return ops

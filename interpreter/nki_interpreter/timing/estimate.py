@@ -97,7 +97,7 @@ class Estimate:
         """Every member, in types that `json` can write."""
         members = asdict(self).items()
         plain = {key: list(value) if isinstance(value, tuple) else value for key, value in members}
-        return {"version": FORMAT_VERSION, "bottleneck": self.bottleneck, **plain}
+        return {"format_version": FORMAT_VERSION, "bottleneck": self.bottleneck, **plain}
 
     def _overview(self) -> list[str]:
         cores = f" on {self.cores} cores" if self.cores > 1 else ""

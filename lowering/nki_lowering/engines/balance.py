@@ -29,7 +29,7 @@ def balance(function: FuncOp) -> None:
     groups: dict[Hashable, list[Instruction]] = {}
     executions = Counter[Hashable]()
     for op, count in _instructions(function.body.block, 1):
-        key = type(op), id(op.location), *(id(value.type) for value in op.operands)
+        key: Hashable = type(op), id(op.location), *(id(value.type) for value in op.operands)
         groups.setdefault(key, []).append(op)
         executions[key] += count
     movable = [key for key, ops in groups.items() if _may_move(ops[0], target)]

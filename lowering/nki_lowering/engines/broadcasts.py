@@ -18,9 +18,8 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access
-from nki_dialect.enums import Engine, Space
+from nki_dialect.enums import Axis, Engine, Space
 from nki_dialect.ops import AccessPatternOp, AllocOp, ForOp, TensorCopyOp, TensorTensorOp
-from nki_dialect.ops.control import Axis
 from nki_dialect.ops.costs import BROADCAST_ATTRIBUTE
 from nki_dialect.ops.shuffles import StreamShuffleOp
 from nki_dialect.targets import Target, target_of
@@ -115,7 +114,7 @@ def _pass_through_psum(found: _Broadcast, columns: int, target: Target) -> None:
     """Broadcast a bank's worth at a time, and copy each piece to the tile."""
     whole, quadrant = found.tile.tile, target.quadrant
     row, location = Access.to(found.shuffle.src), found.shuffle.location
-    source = found.shuffle.src
+    source: SSAValue = found.shuffle.src
     source = source.owner.source if isinstance(source.owner, AccessPatternOp) else source
     pieces = ForOp.of(Axis.SEQUENTIAL, ZERO, Expr(whole.row_elements // columns))
     quadrants = ForOp.of(Axis.SEQUENTIAL, ZERO, Expr(whole.rows // quadrant))

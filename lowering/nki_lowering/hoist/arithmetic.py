@@ -12,6 +12,7 @@ from nki_dialect.enums import Space
 from nki_dialect.ops import AccessPatternOp, AllocOp, ForOp, MemberOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
+from nki_dialect.ops.memory import Allocation
 from nki_lowering.directives import users
 from nki_lowering.hoist.conditions import is_plain, may_hoist_from, may_write
 from nki_lowering.pressure import Pressure
@@ -20,7 +21,7 @@ _ROOM = 0.75
 """The share of SBUF that hoisting may fill. Rotation has better use for the rest."""
 
 
-def hoist_arithmetic(function: FuncOp) -> None:
+def hoist_arithmetic(function: FuncOp, room: float = _ROOM) -> None:
     pressure = Pressure(function, Space.SBUF)
     for loop in [op for op in function.walk() if isinstance(op, ForOp)]:
         if not may_hoist_from(loop):
@@ -28,7 +29,7 @@ def hoist_arithmetic(function: FuncOp) -> None:
         for tile, op in list(_candidates(loop)):
             if not _is_invariant(op, tile, loop) or not _feeds_the_loop(op, tile, loop):
                 continue
-            if pressure.reserve(loop, tile.tile.row_bytes, _ROOM):
+            if pressure.reserve(loop, tile.tile.row_bytes, room):
                 for moved in dict.fromkeys(_with_views(op, loop)):
                     moved.detach()
                     Rewriter.insert_op(moved, InsertPoint.before(loop))
@@ -57,9 +58,14 @@ def _root(value: SSAValue, loop: ForOp) -> SSAValue | None:
     return None if loop.is_ancestor(value.owner) else value
 
 
+def _is_private(root: SSAValue) -> bool:
+    """Whether only the ops that name a tensor can change it."""
+    return is_plain(root.owner) or (isinstance(root.owner, Allocation) and root.owner.is_spill_slot)
+
+
 def _is_invariant(op: Instruction, tile: AllocOp, loop: ForOp) -> bool:
     roots = [_root(value, loop) for value in op.operands[1:]]
-    if not roots or not all(root and is_plain(root.owner) for root in roots):
+    if not roots or not all(root and _is_private(root) for root in roots):
         return False
     result, *sources = op.tensors()
     if result.use is not Use.WRITE or any(source.use is not Use.READ for source in sources):

@@ -37,7 +37,7 @@ class _Reload(NamedTuple):
     """The loops round the load alone."""
 
     @property
-    def count(self) -> int:
+    def members(self) -> int:
         trips = (loop.trips() or 0 for loop in self.versions)
         return math.prod(trips) * member_count(self.tile.results[0])
 
@@ -52,7 +52,7 @@ def hoist_loads(function: FuncOp) -> None:
     reloads = [
         reload
         for reload in filter(None, map(_as_reload, loads))
-        if pressure.reserve(reload.outermost, reload.count * reload.tile.tile.row_bytes, _ROOM)
+        if pressure.reserve(reload.outermost, reload.members * reload.tile.tile.row_bytes, _ROOM)
     ]
     for reload in reloads:
         _hoist(reload)
@@ -102,7 +102,7 @@ def _is_only_read_after(load: DmaCopyOp, filler: Operation, tile: Allocation) ->
 
 def _hoist(reload: _Reload) -> None:
     load, tile, root = reload.load, reload.tile, reload.tile.results[0]
-    family = FamilyOp.create(result_types=[FamilyType(IntAttr(reload.count), tile.tile)])
+    family = FamilyOp.create(result_types=[FamilyType(IntAttr(reload.members), tile.tile)])
     family.attributes.update(tile.attributes)
     family.location, family.result.name_hint = tile.location, root.name_hint
     first = ZERO

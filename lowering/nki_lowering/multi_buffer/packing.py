@@ -35,8 +35,10 @@ class Packing:
         for pick in [use.operation for use in family.result.uses]:
             assert isinstance(pick, MemberOp)
             parts = [u.operation for u in pick.result.uses]
-            for op in (pick, *(part for part in parts if isinstance(part, AccessPatternOp))):
-                self._add_view(op, count)
+            self._add_view(pick, count)
+            for part in parts:
+                if isinstance(part, AccessPatternOp):
+                    self._add_view(part, count)
 
     def _add_view(self, op: MemberOp | AccessPatternOp, count: int) -> None:
         access = Access.to(op.result)
