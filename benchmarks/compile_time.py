@@ -3,7 +3,8 @@
   unrolled  the CPU time and the peak memory for each instruction, at two sizes
   start-up  the CPU time of a fresh process that imports `nki`, or that runs `nki-opt`
 
-Each size runs in a process of its own. The exit status is 1 if a goal is missed.
+Each run has a process of its own, and the quickest counts.
+The exit status is 1 if a goal is missed.
 """
 
 import argparse
@@ -96,14 +97,19 @@ def measure(instructions):
     return Measure(*(total / instructions for total in (*microseconds, kilobytes, len(ops))))
 
 
-def unrolled(instructions):
+def in_a_new_process(instructions):
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(measure, [instructions])
+
+
+def unrolled(instructions, repeats):
     print(
         f"{'instructions':>12}{'trace µs':>10}{'lower µs':>10}{'/ xDSL op':>11}{'KB':>6}{'ops':>6}"
     )
     found = []
     for size in (instructions // 10, instructions):
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            found.append(one := pool.apply(measure, [size]))
+        runs = [in_a_new_process(size) for _ in range(repeats)]
+        found.append(one := Measure(*map(min, zip(*runs, strict=True))))
         ratio = (one.tracing + one.lowering) / one.xdsl
         print(
             f"{size:12}{one.tracing:10.0f}{one.lowering:10.0f}{ratio:11.1f}"
@@ -146,7 +152,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--instructions", type=int, default=100_000, help="of the larger kernel")
-    goals = unrolled(parser.parse_args().instructions)
+    parser.add_argument("--repeats", type=int, default=3, help="the runs of each size")
+    args = parser.parse_args()
+    goals = unrolled(args.instructions, args.repeats)
     start_up()
     if missed := [name for name, is_met in goals.items() if not is_met]:
         sys.exit(f"goals missed: {', '.join(missed)}")

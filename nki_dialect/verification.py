@@ -55,8 +55,12 @@ def verify(module: ModuleOp) -> None:
         _verify_addresses(function, ranges)
 
 
-def kernels(module: ModuleOp) -> list[FuncOp]:
-    return [op for op in walk(module) if op.regions and isinstance(op, FuncOp) and op.body.blocks]
+def kernels(module: Operation) -> list[FuncOp]:
+    """The functions that have a body. It does not look inside them."""
+    if isinstance(module, FuncOp):
+        return [module] if module.body.blocks else []
+    inside = (op for region in module.regions for block in region.blocks for op in block.ops)
+    return [function for op in inside for function in kernels(op)]
 
 
 @contextmanager
@@ -135,7 +139,11 @@ def _verify_in_function(op: Operation) -> None:
 
 
 def _verify_kernel(function: FuncOp) -> None:
-    blocks = function.body.blocks
+    blocks, outer = function.body.blocks, function.parent_op()
+    while outer is not None:
+        if isinstance(outer, FuncOp):
+            raise VerifyException("a function cannot lie inside another")
+        outer = outer.parent_op()
     if len(blocks) != 1 or not isinstance(blocks[0].last_op, ReturnOp):
         raise VerifyException("expected one block that ends in func.return")
     for kind in (*function.function_type.inputs, *function.function_type.outputs):

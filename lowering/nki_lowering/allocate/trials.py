@@ -13,8 +13,9 @@ from xdsl.dialects.func import FuncOp
 
 from nki_dialect.analysis.liveness import Timeline
 from nki_dialect.analysis.survey import Survey
-from nki_dialect.enums import Space
+from nki_dialect.enums import ON_CHIP, Space
 from nki_dialect.ops import AllocOp
+from nki_dialect.ops.memory import RING_ID_ATTRIBUTE
 from nki_dialect.shortcuts import operands_of, walk
 from nki_dialect.targets import target_of
 from nki_lowering.allocate.colouring import Colouring, colour
@@ -44,8 +45,9 @@ class Trial:
 class Trials:
     def __init__(self, function: FuncOp, spilled: Space | None = None) -> None:
         self._function, self._survey, self._spilled = function, Survey(function), spilled
-        self._trials: dict[Space, tuple[Snapshot, Trial]] = {}
-        self._timeline: tuple[Snapshot, Timeline] | None = None
+        self._rings: dict[Space, Snapshot] = {}
+        self._trials: dict[Space, Trial] = {}
+        self._timeline: Timeline | None = None
 
     @staticmethod
     def kept_on(function: FuncOp) -> Trials:
@@ -54,6 +56,7 @@ class Trials:
         if not isinstance(trials, Trials) or earlier != snapshot:
             trials = Trials(function)
             setattr(function, _KEPT, (snapshot, trials))
+        trials._notice_rings()
         return trials
 
     @staticmethod
@@ -66,21 +69,23 @@ class Trials:
         return trials
 
     def of(self, space: Space) -> Trial:
-        rings = self._rings(space)
-        if space not in self._trials or self._trials[space][0] != rings:
-            all_rings = self._rings(Space.SBUF) + self._rings(Space.PSUM)
-            if self._timeline is None or self._timeline[0] != all_rings:
-                self._timeline = all_rings, Timeline(self._function, survey=self._survey)
-            graph = Graph(self._timeline[1], space, target_of(self._function))
-            self._trials[space] = rings, Trial(graph, space is self._spilled)
-        return self._trials[space][1]
+        if space not in self._trials:
+            self._timeline = self._timeline or Timeline(self._function, survey=self._survey)
+            graph = Graph(self._timeline, space, target_of(self._function))
+            self._trials[space] = Trial(graph, space is self._spilled)
+        return self._trials[space]
 
-    def _rings(self, space: Space) -> Snapshot:
-        return [
-            (op, op.ring, op.turn_map, operands_of(op), op.ring_id)
-            for op in self._survey.allocations
-            if op.ring is not None and isinstance(op, AllocOp) and op.tile.space is space
-        ]
+    def _notice_rings(self) -> None:
+        rings: dict[Space, Snapshot] = {space: [] for space in ON_CHIP}
+        for op in self._survey.allocations:
+            if op.properties and isinstance(op, AllocOp):
+                ring_id = op.attributes.get(RING_ID_ATTRIBUTE)
+                rings[op.tile.space] += op, op.properties.copy(), operands_of(op), ring_id
+        for space in ON_CHIP:
+            if rings[space] != self._rings.get(space):
+                self._timeline = None
+                self._trials.pop(space, None)
+        self._rings = rings
 
 
 def _all_but_rings(function: FuncOp) -> Snapshot:
