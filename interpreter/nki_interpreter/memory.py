@@ -39,7 +39,8 @@ def fill_undefined(array: Array, dtype: DType) -> None:
     if _starts_as_zeros():
         array.view(f"u{array.itemsize}")[...] = 0
     elif dtype.is_float:
-        array[...] = np.nan
+        raw = f"u{array.itemsize}"  # NumPy would convert the NaN for each element
+        array.view(raw)[...] = np.array(np.nan, array.dtype).view(raw)
     elif dtype.is_integer:
         array[...] = _UNDEFINED_INTEGER
     else:
@@ -92,16 +93,25 @@ class Accumulation:
 
     def claim(self, region: Region) -> bool | Array:
         """Mark the region as written, and say which of its elements were already."""
-        if region in self._written:
-            return True
-        overlapping = [earlier for earlier in self._written if earlier.may_overlap(region)]
-        self._written.add(region)
-        if not overlapping:
-            return False
+        overlapping = self._mark(region)
+        if not overlapping or overlapping == [region]:
+            return bool(overlapping)
         flags = np.zeros((self._tile.rows, self._tile.row_bytes), bool)
         for earlier in overlapping:
             earlier.within(flags)[...] = True
         return region.within(flags).reshape(region.rows, -1)
+
+    def claim_wholly(self, region: Region) -> bool | None:
+        """As `claim`, for a region that may lie anywhere. None if it may be written in part."""
+        overlapping = self._mark(region)
+        return bool(overlapping) if not overlapping or overlapping == [region] else None
+
+    def _mark(self, region: Region) -> list[Region]:
+        if region in self._written:
+            return [region]
+        overlapping = [earlier for earlier in self._written if earlier.may_overlap(region)]
+        self._written.add(region)
+        return overlapping
 
 
 @dataclass(eq=False)

@@ -102,7 +102,7 @@ def test_reductions_of_ragged_groups(width, op, twin):
     assert_array_equal(got, twin(x, axis=2))
 
 
-@pytest.mark.parametrize("shape", [(32, 48), (20, 48)])
+@pytest.mark.parametrize("shape", [(32, 48), (20, 37), (5, 48)])
 def test_a_transpose_with_a_conversion(shape):
     def kernel(x):
         turned, wide = psum(shape[::-1], x.dtype), sbuf(shape[::-1])
@@ -129,6 +129,51 @@ def test_products_of_any_shape(k, m, n, calls):
     a, b = ramp(k, m), ramp(k, n, seed=1)
     assert_array_equal(result_of(product, a.astype(BF16), b.astype(BF16)), a.T @ b)
     assert any("Product" in type(call.source).__name__ for call in calls)
+
+
+@pytest.mark.parametrize("order", [np.arange(32), np.arange(32)[::-1]])
+def test_a_matmul_that_transposes_checks_for_the_identity(order, calls):
+    def kernel(x, picker):
+        acc = psum(x.shape[::-1])
+        nisa.nc_matmul(acc, fetch(x), fetch(picker), is_transpose=True)
+        return evicted(acc)
+
+    x = ramp(32, 48)
+    x[3, 4] = np.inf
+    assert_array_equal(result_of(kernel, x, np.eye(32, dtype=np.float32)[order]), x[order].T)
+    assert calls
+
+
+@pytest.mark.parametrize("packed", dtypes.PACKED)
+def test_mx_products_of_every_code_and_scale(packed, calls):
+    def kernel(left, left_scales, right, right_scales):
+        acc = psum((20, 24))
+        operands = fetch(left).view(packed), fetch(right).view(nl.float8_e4m3fn_x4)
+        nisa.nc_matmul_mx(acc, *operands, fetch(left_scales), fetch(right_scales))
+        return evicted(acc)
+
+    chance = np.random.default_rng(0)
+    left = chance.integers(0, 256, (64, 20 * packed.itemsize), np.uint8)
+    left[:, packed.itemsize :] &= 0xB7  # so that only the first row of the result is all NaN
+    scales = chance.integers(100, 150, (64, 20), np.uint8)
+    scales[0, 1], scales[:, 2] = 255, 0
+    right = np.zeros((64, 24, 4), ml_dtypes.float8_e4m3fn)  # each column picks one term
+    right[np.arange(24) * 2 + 15, np.arange(24), np.arange(24) % 4] = 1
+    ones = np.full((64, 24), 127, np.uint8)
+    got = result_of(kernel, left, scales, bits(right).reshape(64, -1), ones, target="trn3")
+    assert np.isnan(got[1]).all()
+    assert np.count_nonzero(np.nan_to_num(got[3:])) > 200
+    assert any("Product" in type(call.source).__name__ for call in calls)
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_a_scan(rows, calls):
+    def scan(dst, decay, x):
+        nisa.tensor_tensor_scan(dst, decay, x, 3.0, nl.multiply, nl.add)
+
+    x = ramp(rows, 35)
+    assert_array_equal(computed(scan, np.ones_like(x), x), 3 + x.cumsum(axis=1))
+    assert len(calls) >= 5
 
 
 def test_the_number_of_threads_changes_no_bit(monkeypatch, calls):

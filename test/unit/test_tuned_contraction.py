@@ -155,3 +155,20 @@ def test_an_operand_that_is_computed_from_the_sum():
     for k in range(3):
         state = total = total + A[4 * k : 4 * k + 4].T @ state
     check(kernel, [A], total)
+
+
+@pytest.mark.parametrize(("width", "settled"), [(4, True), (6, False)])
+def test_whether_matmuls_add_is_settled_before_the_run_unless_they_overlap_in_part(width, settled):
+    def kernel(a, b):
+        acc = psum((2, 8 + width))
+        for k in nl.sequential_range(4):
+            for n in nl.affine_range(3):
+                rows, columns = nl.ds(2 * k, 2), nl.ds(4 * n, width)
+                nisa.nc_matmul(acc[:, columns], fetch(a[rows, :]), fetch(b[rows, columns]))
+        return evicted(acc)
+
+    a, b = ramp(8, 2), ramp(8, 8 + width, seed=1)
+    times = sum(np.isin(np.arange(8 + width), range(4 * n, 4 * n + width)) for n in range(3))
+    plan = check(kernel, [a, b], a.T @ b * times)
+    assert any(buffer.tracks_accumulation for buffer in plan.buffers) is not settled
+    assert plan.loops == ([] if settled else [4, 3])

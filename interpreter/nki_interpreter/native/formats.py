@@ -89,6 +89,10 @@ def decode(k: Kernel, bits: Value, dtype: DType, domain: np.dtype[Any]) -> Value
 
 def widened(k: Kernel, codes: Value, dtype: np.dtype[Any]) -> Value:
     """The narrow floats in the lowest bits of 32-bit lanes, whatever lies above them."""
+    if dtype == dtypes.float8_e8m0fnu.dtype:  # an exponent and nothing else
+        codes = k.apply("and", codes, 0xFF)
+        bits = k.intrinsic("umax", k.apply("shl", codes, _MANTISSA), 1 << _MANTISSA - 1)
+        return k.cast("bitcast", k.select(k.apply("icmp eq", codes, 0xFF), _NAN, bits), "float")
     form = _narrow(dtype)
     sign_bit = 1 << form.bits - 1
     size, sign = k.apply("and", codes, sign_bit - 1), k.apply("and", codes, sign_bit)

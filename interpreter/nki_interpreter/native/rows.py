@@ -18,7 +18,7 @@ from nki_dialect.dtypes import DType
 from nki_dialect.syntax import Pattern
 from nki_interpreter.native import formats
 from nki_interpreter.native.arithmetic import REDUCTIONS, UFUNCS
-from nki_interpreter.native.assembly import Kernel, Value, constant, integers
+from nki_interpreter.native.assembly import Kernel, Value, constant, integers, word
 from nki_interpreter.native.calls import LEAST_SHARE, Axis, Call
 from nki_interpreter.native.layout import common_axes, in_memory_order
 from nki_interpreter.native.tape import (
@@ -28,6 +28,7 @@ from nki_interpreter.native.tape import (
     NUMBER,
     REDUCE,
     SELECT,
+    UNPACK,
     Node,
     Tape,
     Unsupported,
@@ -79,11 +80,12 @@ def row_call(
         Walk.DENSE if stride == dtype.itemsize else Walk.STRIDED if stride else Walk.FIXED
         for stride, dtype in zip(columns.strides, dtypes, strict=True)
     ]
-    if walks == [Walk.DENSE, Walk.STRIDED] and group == 1 and columns.size % LANES == 0:
-        across = (a for a in outer if a.strides[1] == dtypes[1].itemsize and a.size % LANES == 0)
-        if axis := next(across, None):
-            outer.remove(axis)
-            outer, walks[1] = [*outer, axis], Walk.ACROSS
+    if group == 1 and (axis := _across(tape, dtypes, walks, outer, columns)):
+        outer.remove(axis)
+        outer.append(axis)
+        for n, (stride, dtype) in enumerate(zip(axis.strides, dtypes, strict=True)):
+            if walks[n] is Walk.STRIDED and stride == dtype.itemsize and n not in dict(tape.stores):
+                walks[n] = Walk.ACROSS
     rows = outer.pop() if outer else single._replace(size=1)
 
     moved = sum(d.itemsize for d, walk in zip(dtypes, walks, strict=True) if walk is not Walk.FIXED)
@@ -96,11 +98,30 @@ def row_call(
     elif group == 1:
         columns = _split(columns, wanted, LANES, outer)
 
-    source = RowKernel(tape, tuple(dtypes), tuple(walks), columns.size % LANES != 0)
+    is_ragged = columns.size % LANES != 0 and Walk.ACROSS not in walks
+    source = RowKernel(tape, tuple(dtypes), tuple(walks), is_ragged)
     source.stages()
     strides = (s for pair in zip(rows.strides, columns.strides, strict=True) for s in pair)
     parameters = [rows.size, columns.size, *strides]
     return Call(source, parameters, outer, [0] * (len(dtypes) + numbers), total)
+
+
+def _across(
+    tape: Tape, dtypes: Sequence[DType], walks: Sequence[Walk], outer: Sequence[Axis], columns: Axis
+) -> Axis | None:
+    """An axis along which a strided input is dense, if squares can cover it and the columns.
+
+    The last square overlaps the one before, if that is harmless: if no result could be an input.
+    """
+    loaded = {node.detail for node in tape.nodes if node.operation == LOAD}
+    may_repeat = len(dtypes) == 2 and loaded == {1} and walks[0] is Walk.DENSE
+    for operand in sorted(loaded.difference(dict(tape.stores))):
+        for axis in outer if walks[operand] is Walk.STRIDED else ():
+            sizes = axis.size, columns.size
+            fits = min(sizes) >= LANES if may_repeat else math.gcd(*sizes) % LANES == 0
+            if fits and axis.strides[operand] == dtypes[operand].itemsize:
+                return axis
+    return None
 
 
 def _split(axis: Axis, wanted: float, unit: int, outer: list[Axis]) -> Axis:
@@ -182,15 +203,28 @@ class _RowWriter:
             self.end_row(totals)
 
     def squares(self) -> None:
-        k, element = self.k, self.element(1)
-        with k.loop(self.height, LANES) as row, k.loop(self.width, LANES) as column:
-            corner = k.moved(self.starts[1], self.row_strides[1], row.index)
-            corner = k.moved(corner, self.column_strides[1], column.index)
-            lines = [k.moved(corner, self.column_strides[1], n) for n in range(LANES)]
-            square = _transposed(k, [k.load(line, element, LANES) for line in lines])
-            for n, bits in enumerate(square):
-                self.begin_row(k.apply("add", row.index, n))
-                self.vector(column.index, [], across=bits)
+        k, walks = self.k, self.source.walks
+        operands = [n for n, walk in enumerate(walks) if walk is Walk.ACROSS]
+        line_bytes = 8 * LANES
+        copies = {
+            n: k.value("ptr", 0, f"alloca i8, i64 {LANES * line_bytes}, align 64") for n in operands
+        }
+        last_row, last_column = (k.apply("sub", end, LANES) for end in (self.height, self.width))
+        with k.loop(self.height, LANES) as rows, k.loop(self.width, LANES) as columns:
+            top = k.intrinsic("smin", rows.index, last_row)
+            left = k.intrinsic("smin", columns.index, last_column)
+            for operand, copy in copies.items():
+                corner = k.moved(self.starts[operand], self.row_strides[operand], top)
+                corner = k.moved(corner, self.column_strides[operand], left)
+                places = (k.moved(corner, self.column_strides[operand], n) for n in range(LANES))
+                lines = [k.load(place, self.element(operand), LANES) for place in places]
+                for n, line in enumerate(_transposed(k, lines)):
+                    k.store(k.moved(copy, n * line_bytes), line)
+            with k.loop(word(LANES)) as row:
+                self.begin_row(k.apply("add", top, row.index))
+                for operand, copy in copies.items():
+                    self.pointers[operand] = k.moved(copy, row.index, line_bytes)
+                self.vector(left, [])
 
     def begin_row(self, row: Value) -> None:
         pairs = zip(self.starts, self.row_strides, strict=True)
@@ -203,19 +237,13 @@ class _RowWriter:
                 self.values[number] = self.computed(node)
 
     def vector(
-        self,
-        column: Value,
-        totals: Sequence[Value],
-        mask: Value | None = None,
-        across: Value | None = None,
+        self, column: Value, totals: Sequence[Value], mask: Value | None = None
     ) -> list[Value]:
         """One vector of a row. Every load comes before any store."""
         k = self.k
         for number, node in self.of_stage(_Stage.ALONG):
             if node.operation != LOAD:
                 self.values[number] = self.computed(node)
-            elif across and self.source.walks[node.detail] is Walk.ACROSS:
-                self.values[number] = self.decoded(node, across)
             else:
                 bits = k.load(self.at(node.detail, column), self.element(node.detail), LANES, mask)
                 self.values[number] = self.decoded(node, bits)
@@ -253,6 +281,8 @@ class _RowWriter:
 
     def at(self, operand: int, column: Value) -> Value:
         k, pointer, stride = self.k, self.pointers[operand], self.column_strides[operand]
+        if self.source.walks[operand] is Walk.ACROSS:
+            return pointer
         if self.source.walks[operand] is Walk.DENSE:
             return k.moved(pointer, column, self.source.dtypes[operand].itemsize)
         first = k.moved(pointer, column, stride)
@@ -274,6 +304,8 @@ class _RowWriter:
             return k.splat(k.cast("bitcast", bits, formats.element_of(node.dtype)), LANES)
         if node.operation == SELECT:
             return k.select(*inputs)
+        if node.operation == UNPACK:
+            return formats.widened(k, inputs[0], node.detail)
         given = self.nodes[node.inputs[0]].dtype
         if node.operation == CAST:
             return formats.recast(k, inputs[0], given, node.dtype)

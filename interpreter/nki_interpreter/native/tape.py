@@ -15,6 +15,8 @@ from nki_interpreter.memory import Array
 from nki_interpreter.native.arithmetic import REDUCTIONS, UFUNCS
 
 LOAD, NUMBER, LITERAL, CAST, SELECT, REDUCE = "load", "number", "literal", "cast", "if", "reduce"
+UNPACK = "unpack"
+"""The value of a narrow float in the lowest bits of a word. The detail is its dtype."""
 _BOOL = np.dtype(bool)
 
 

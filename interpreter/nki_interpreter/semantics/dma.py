@@ -12,6 +12,7 @@ from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.conversion import (
     as_rows,
+    bits,
     floats,
     move,
     put,
@@ -55,6 +56,12 @@ def rows_in_bounds(
     return inside, indices[inside]
 
 
+def _rows(array: Array, picked: Array) -> Array:
+    """NumPy picks plain integers much faster than narrow floats."""
+    rows: Array = bits(array)[picked]
+    return rows.view(array.dtype)
+
+
 @meaning_of.register
 def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
     shape, adds, dtype, source_dtype = (
@@ -68,6 +75,9 @@ def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
     def run(dst: Array, src: Array, rows: Array) -> None:
         inside, picked = rows_in_bounds(op, rows, shape[0], len(src))
         if not picked.size:
+            return
+        if len(picked) == len(inside) and not adds:
+            move(dst, dtype, _rows(src, picked).reshape(shape).transpose(axes), source_dtype)
             return
         result = dst.copy()
         gathered = result.reshape([shape[axis] for axis in axes]).transpose(axes)
@@ -89,6 +99,9 @@ def _scatter(op: ops.DmaScatterOp, target: Target) -> Meaning:
     def run(dst: Array, src: Array, rows: Array) -> None:
         inside, picked = rows_in_bounds(op, rows, rows.size, len(dst))
         if not picked.size:
+            return
+        if len(picked) == len(inside) and not adds and dtype is source_dtype:
+            bits(dst)[picked] = bits(src).reshape(len(picked), *dst.shape[1:]).copy()
             return
         values, part = src.reshape(len(inside), *dst.shape[1:])[inside], dst[picked]
         if adds:

@@ -6,7 +6,7 @@ tensor, a number for an immediate or an index, and None for what is absent.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
@@ -60,6 +60,10 @@ class Compute(_Function):
 
     The tuned path may then call it on stand-ins for arrays, and compile what it does.
     """
+    recurrence: Callable[..., None] | None = None
+    """For a scan: the pointwise step that updates `current`, given `other` and `previous`."""
+    picks_rows: tuple[str, ...] = ()
+    """For a matmul that transposes: the data, and the matrix that picks its rows."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,9 @@ class Direct(_Function):
     A parameter may also name a property of the op that is a tuple of indices. `registers` is the
     state of all lanes.
     """
+
+    scale_rows: Sequence[int] = ()
+    """For a matmul of MX operands: the partition that holds the scales of each group."""
 
 
 Meaning = Move | Compute | Direct

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import reduce
 
 import ml_dtypes
 import numpy as np
@@ -42,7 +43,7 @@ def _quantize(op: ops.QuantizeMxOp, target: Target) -> Meaning:
 
     def run(dst: Array, src: Array, dst_scale: Array) -> None:
         groups = floats(src).reshape(len(rows), GROUP_PARTITIONS, -1, LANES)
-        largest = np.abs(groups).max(axis=1).max(axis=-1)
+        largest = reduce(np.maximum, np.moveaxis(np.abs(groups).max(axis=1), -1, 0))
         exponents = (largest.view(np.int32) >> _MANTISSA_BITS) & _INFINITE
         scales = np.where(exponents == _INFINITE, _INFINITE, np.maximum(exponents - headroom, 0))
         scaled = np.ldexp(groups, (_BIAS - scales)[:, None, :, None])
@@ -80,4 +81,4 @@ def _matmul(op: ops.MatmulMxOp, target: Target) -> Meaning:
         deliver(total, left.T @ right, accumulate)
         put(dst, result_dtype, total)
 
-    return Direct(run)
+    return Direct(run, tuple(rows))

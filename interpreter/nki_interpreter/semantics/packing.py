@@ -9,6 +9,7 @@ from nki_dialect import dtypes
 from nki_dialect.dtypes import DType
 from nki_dialect.ops.microscaling import LANES
 from nki_interpreter.memory import Array
+from nki_interpreter.semantics.conversion import store
 
 LANE_TYPES: dict[DType, type[np.generic]] = {
     dtypes.float8_e4m3fn_x4: ml_dtypes.float8_e4m3fn,
@@ -27,7 +28,8 @@ def unpacked(array: Array, dtype: DType) -> Array:
 
 def packed(values: Array, dtype: DType) -> Array:
     """The values rounded to the lanes' type, in fours along the last axis."""
+    if lane := dtypes.find_dtype(LANE_TYPES[dtype]):
+        store(rounded := np.empty(values.shape, lane.dtype), lane, values)
+        return rounded.view(np.uint8).view(dtype.dtype)
     codes = values.astype(LANE_TYPES[dtype], order="C").view(np.uint8)
-    if dtype.itemsize < LANES:
-        codes = (codes[..., ::2] | codes[..., 1::2] << 4).astype(np.uint8)
-    return codes.view(dtype.dtype)
+    return (codes[..., ::2] | codes[..., 1::2] << 4).astype(np.uint8).view(dtype.dtype)

@@ -23,17 +23,20 @@ from nki_interpreter.semantics.functions import FUNCTIONS, stage
 def _scan(op: ops.TensorTensorScanOp, target: Target) -> Meaning:
     first, second = stage(op.op0, op.reverse0), stage(op.op1, op.reverse1)
 
+    def advance(current: Array, other: Array, previous: Array) -> None:
+        first(current, previous, out=current)
+        second(current, other, out=current)
+
     def run(dst: Array, data0: Array, data1: Array, initial: Array) -> None:
         # With the scanned axis first, each step works on adjacent numbers.
         left, right = (np.moveaxis(data, -1, 0).copy() for data in (data0, data1))
         previous = np.broadcast_to(initial, dst.shape)[..., 0]
         for current, other in zip(left, right, strict=True):
-            first(current, previous, out=current)
-            second(current, other, out=current)
+            advance(current, other, previous)
             previous = current
         dst[...] = np.moveaxis(left, 0, -1)
 
-    return Compute(run)
+    return Compute(run, recurrence=advance)
 
 
 @meaning_of.register

@@ -53,7 +53,7 @@ def _permuting(op: MatmulOp) -> Meaning:
         picked = np.take_along_axis(stationary.swapaxes(-1, -2), rows, axis=-1)
         deliver(dst, np.where(moving.any(axis=-2, keepdims=True), picked, 0), accumulate)
 
-    return Compute(run)
+    return Compute(run, picks_rows=("stationary", "moving"))
 
 
 @meaning_of.register

@@ -13,10 +13,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from nki_dialect.affine import ZERO
 from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.coverage import read_before_written
-from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
-from nki_dialect.diagnostics import KernelError
-from nki_dialect.enums import ON_CHIP
 from nki_dialect.ops import FamilyOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import (
@@ -26,7 +23,7 @@ from nki_dialect.ops.instruction import (
     LaneState,
     MachineState,
 )
-from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
 from nki_dialect.types import member_count, tensor_type
 from nki_interpreter.memory import partition_lengths
@@ -34,6 +31,7 @@ from nki_interpreter.parts import Part
 from nki_interpreter.semantics import Compute, Direct, Meaning, Move, meaning_of
 from nki_interpreter.semantics.forms import REGISTERS
 from nki_interpreter.semantics.scalars import SCALAR_OPS
+from nki_interpreter.tuned.placement import disturbed_tiles, is_placed
 from nki_interpreter.tuned.plan import (
     DST,
     Assign,
@@ -55,36 +53,6 @@ from nki_interpreter.tuned.rings import LARGEST_FAMILY
 
 def build_plans(function: FuncOp, parts: Sequence[Part], arguments_alias: bool) -> list[Plan]:
     return list(map(_Builder(function, arguments_alias).plan, parts))
-
-
-def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
-    """The placed tiles that may see another's bytes, and those whose bytes they may see."""
-    try:
-        placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
-    except KernelError:  # an address follows a run-time value, and so may be anywhere
-        return {op.results[0] for op in function.walk() if _is_placed(op)}
-    pinned = {tile.op.results[0] for tile in placed if tile.op.placement is Placement.PINNED}
-    disturbed = exposed.intersection(pinned)
-    for space in ON_CHIP:
-        extents = {tile: _extent(tile) for tile in placed if tile.op.tile.space is space}
-        for tile, live in births(extents):
-            top, bottom, left, right = extents[tile]
-            for other in live:
-                other_top, other_bottom, other_left, other_right = extents[other]
-                shares_bytes = left < other_right and other_left < right
-                if shares_bytes and top < other_bottom and other_top < bottom:
-                    disturbed.update((tile.op.results[0], other.op.results[0]))
-    return disturbed
-
-
-def _is_placed(op: Operation) -> bool:
-    return isinstance(op, Allocation) and op.placement is not None
-
-
-def _extent(tile: Lifetime) -> tuple[int, int, int, int]:
-    assert tile.address is not None
-    (partition, byte), kind = tile.address, tile.op.tile
-    return partition, partition + kind.rows, byte, byte + kind.row_bytes
 
 
 class _Builder:
@@ -209,7 +177,7 @@ class _Builder:
         if buffer.role is not Role.MODELLED:
             return view
         pitch = tile.row_bytes if tile.space.on_chip else 0
-        if isinstance(owner := access.root.owner, Allocation) and _is_placed(owner):
+        if isinstance(owner := access.root.owner, Allocation) and is_placed(owner):
             pitch = self.lengths[tile.space]
         return replace(view, access=access, pitch=pitch)
 
@@ -226,7 +194,7 @@ class _Builder:
         key = type(op), *op.properties, *map(self.serial, (*op.properties.values(), *types))
         if (meaning := self.meanings.get(key)) is None:
             meaning = meaning_of(op, self.target)
-            if not isinstance(meaning, Direct):
+            if not isinstance(meaning, Direct) or meaning.scale_rows:
                 self.meanings[key] = meaning
         return meaning
 

@@ -16,7 +16,6 @@ from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefine
 from nki_interpreter.native.driver import aligned_bytes, thread_count
 from nki_interpreter.parts import Shared
 from nki_interpreter.semantics.scalars import scalar_function
-from nki_interpreter.tuned.compiled import Recipe
 from nki_interpreter.tuned.plan import (
     GUESSED_TRIPS,
     Assign,
@@ -30,6 +29,7 @@ from nki_interpreter.tuned.plan import (
     Step,
     blocks_of,
 )
+from nki_interpreter.tuned.recipes import Recipe
 from nki_interpreter.tuned.state import Action, State
 from nki_interpreter.tuned.steps import bind_step
 from nki_interpreter.tuned.tables import BoundCall, bind_recipe, tabled

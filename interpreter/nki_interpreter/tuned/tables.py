@@ -5,21 +5,23 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from nki_dialect.analysis.dependence import may_overlap
 from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.dtypes import DType
 from nki_dialect.ops.fields import Use
 from nki_interpreter.memory import Array
 from nki_interpreter.native.calls import Call
 from nki_interpreter.native.driver import LONGEST_TABLE, Place, Table
 from nki_interpreter.semantics import Compute
-from nki_interpreter.semantics.conversion import immediate
+from nki_interpreter.semantics.conversion import bits, immediate
 from nki_interpreter.semantics.forms import ACCUMULATE
-from nki_interpreter.tuned.compiled import Operand, Recipe, Temporary
 from nki_interpreter.tuned.plan import Step, View
+from nki_interpreter.tuned.recipes import Operand, Recipe, Temporary
 from nki_interpreter.tuned.state import Action, State
 from nki_interpreter.tuned.steps import accumulates, bind_step
 
@@ -36,7 +38,7 @@ def bind_recipe(step: Step, recipe: Recipe, state: State) -> Sequence[BoundCall 
         for first, second in itertools.combinations(step.views, 2)
         if _may_clash(step.views[first], step.views[second])
     ]
-    if step.claim or any(view.is_modelled for view in step.views.values()):
+    if step.claim or recipe.identity or any(view.is_modelled for view in step.views.values()):
         return [_guarded(step, recipe, state, pairs)]
     if not all(_is_harmless(step.views[a], step.views[b], recipe) for a, b in pairs):
         return [bind_step(step, state)]
@@ -108,16 +110,17 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
     if not all(_is_harmless(views[a], views[b], recipe) for a, b in pairs if a not in locators):
         return bind_step(step, state)
     tests = [_Overlap.of(step, a, b, recipe) for a, b in pairs if a in locators]
+    holds = _is_identity(step, recipe.identity, state) if recipe.identity else None
     claimed: list[bool | Array] = [False]
     in_numpy: list[Action] = []
 
     def run() -> None:
         for name, locate in locators.items():
             found[name] = locate()
-        is_plain = True
+        is_plain = holds is None or holds()
         if adds:
             claimed[0] = added = adds()
-            found[ACCUMULATE], is_plain = added is True, isinstance(added, bool)
+            found[ACCUMULATE], is_plain = added is True, is_plain and isinstance(added, bool)
         for test in tests:
             is_plain = is_plain and not test.clashes(found[test.second] - found[test.first])
         if not is_plain and not in_numpy:
@@ -126,6 +129,18 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
             action()
 
     return run
+
+
+def _is_identity(step: Step, name: str, state: State) -> Callable[[], bool]:
+    view = step.views[name]
+    array, size = state.array(step.op, view), view.shape[view.batch]
+    wanted = _identities(view.dtype, size, view.size // size**2)
+    return lambda: bits(array()).tobytes() == wanted
+
+
+@lru_cache(maxsize=32)
+def _identities(dtype: DType, size: int, count: int) -> bytes:
+    return np.eye(size, dtype=dtype.dtype).tobytes() * count
 
 
 def _reader(found: dict[str, int], name: str) -> Callable[[], int]:

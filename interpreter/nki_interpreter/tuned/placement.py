@@ -1,0 +1,63 @@
+"""Finds the tiles that their addresses keep from having storage of their own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from nki_dialect.analysis.liveness import Lifetime, lifetimes
+from nki_dialect.diagnostics import KernelError
+from nki_dialect.enums import ON_CHIP
+from nki_dialect.ops.memory import Allocation, Placement
+
+_CELL_BYTES = 2048
+
+_Extent = tuple[int, int, int, int]
+"""The first partition and the end of them, and the first byte and the end of them."""
+
+
+def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
+    """The placed tiles that may see another's bytes, and those whose bytes they may see."""
+    try:
+        placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
+    except KernelError:  # an address follows a run-time value, and so may be anywhere
+        return {op.results[0] for op in function.walk() if is_placed(op)}
+    ops = {tile.op for tile in placed}
+    disturbed = exposed.intersection(o.results[0] for o in ops if o.placement is Placement.PINNED)
+    for space in ON_CHIP:
+        in_space = {op for op in ops if op.tile.space is space}
+        overlapping = set(_overlapping([tile for tile in placed if tile.op in in_space]))
+        disturbed.update(op.results[0] for op in overlapping)
+    return disturbed
+
+
+def is_placed(op: Operation) -> bool:
+    return isinstance(op, Allocation) and op.placement is not None
+
+
+def _overlapping(tiles: Sequence[Lifetime]) -> Iterator[Allocation]:
+    """Those that share a byte with another while both are live.
+
+    Of the tiles with one extent, only the one that dies last matters: if two were live together,
+    both have been found already. So a birth looks at a few extents, however many tiles are live.
+    """
+    kinds = {tile.op: tile.op.tile for tile in tiles}
+    spans = sorted(((span, tile) for tile in tiles for span in tile.spans), key=lambda s: s[0])
+    cells: dict[int, dict[_Extent, tuple[int, Allocation]]] = defaultdict(dict)
+    for (start, end), tile in spans:
+        assert tile.address is not None
+        (top, left), kind = tile.address, kinds[tile.op]
+        bottom, right = top + kind.rows, left + kind.row_bytes
+        extent = top, bottom, left, right
+        for number in range(left // _CELL_BYTES, (right - 1) // _CELL_BYTES + 1):
+            cell = cells[number]
+            for other, (death, op) in list(cell.items()):
+                if death < start:
+                    del cell[other]
+                elif left < other[3] and other[2] < right and top < other[1] and other[0] < bottom:
+                    yield from (op, tile.op)
+            if extent not in cell or cell[extent][0] < end:
+                cell[extent] = end, tile.op

@@ -1,0 +1,146 @@
+"""The recipes of matmuls."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nki_dialect import dtypes
+from nki_dialect.dtypes import DType
+from nki_dialect.ops.microscaling import GROUP_PARTITIONS, LANES
+from nki_interpreter.native import rows
+from nki_interpreter.native.calls import Axis, Call
+from nki_interpreter.native.copies import Strided
+from nki_interpreter.native.formats import converts
+from nki_interpreter.native.layout import common_axes
+from nki_interpreter.native.product import Product, product_calls
+from nki_interpreter.native.tape import LOAD, NUMBER, UNPACK, Recorder, Unsupported
+from nki_interpreter.semantics import Compute, Direct
+from nki_interpreter.semantics.conversion import FLOAT, INTEGER
+from nki_interpreter.semantics.forms import ACCUMULATE
+from nki_interpreter.semantics.packing import LANE_TYPES
+from nki_interpreter.tuned.plan import DST, Step, View
+from nki_interpreter.tuned.recipes import Calls, Operand, Recipe, Temporary, dense, strided
+
+_WORD = np.dtype(np.uint32)
+
+
+class _Matrix(NamedTuple):
+    """A row for each term of the sums. Strides are in bytes."""
+
+    operand: Operand
+    dtype: DType
+    batch: Sequence[int]
+    depth: int
+    down: int
+    along: int
+
+
+def multiplying(step: Step, meaning: Compute) -> Recipe:
+    dst, (left, right) = step.views[DST], meaning.sums_over
+    height, width = _sides(dst)
+    return Recipe(_product(dst, _matrix(step, left, height), _matrix(step, right, width)))
+
+
+def transposing(step: Step, meaning: Compute) -> Recipe:
+    """For a matmul that picks rows, in the usual case that it picks each in its turn."""
+    dst, (data, picker) = step.views[DST], meaning.picks_rows
+    height, width = _sides(dst)
+    matrix = _matrix(step, data, height)
+    if (matrix.depth, _matrix(step, picker, width).depth) != (width, width):
+        raise Unsupported
+    batch = zip(matrix.batch, dst.shape, strict=False)
+    turned = Strided(matrix.dtype, (*batch, (matrix.along, height), (matrix.down, width)))
+    return Recipe([(_delivery(dst, turned), [DST, data, ACCUMULATE])], identity=picker)
+
+
+def multiplying_scaled(step: Step, meaning: Direct) -> Recipe:
+    dst, calls, matrices = step.views[DST], Calls(), []
+    for slot, (name, size) in enumerate(zip(("stationary", "moving"), _sides(dst), strict=True), 1):
+        data, scales = step.views[name], step.views[f"{name}_scale"]
+        values = Temporary(slot, FLOAT.itemsize * LANES * data.size)
+        call = _dequantizing(data, scales, meaning.scale_rows)
+        calls.append((call, [*[values] * LANES, name, f"{name}_scale"]))
+        depth, item = LANES * data.shape[0], FLOAT.itemsize
+        matrices.append(_Matrix(values, dtypes.float32, (), depth, item * size, item))
+    return Recipe(calls + _product(dst, *matrices))
+
+
+def _dequantizing(data: View, scales: View, scale_rows: Sequence[int]) -> Call:
+    """Each of the values in a word goes to a row of its own."""
+    recorder, lane_type = Recorder(LANES + 2), np.dtype(LANE_TYPES[data.dtype])
+    words, exponents = (recorder.add(LOAD, _WORD, detail=LANES + n) for n in range(2))
+    power = recorder.add(UNPACK, FLOAT, exponents, detail=dtypes.float8_e8m0fnu.dtype)
+    lanes = (words >> lane * 8 * data.dtype.itemsize // LANES for lane in range(LANES))
+    values = (recorder.add(UNPACK, FLOAT, lane, detail=lane_type) * power for lane in lanes)
+    tape = recorder.tape(dict(enumerate(values)))
+
+    together = next((n for n, row in enumerate(scale_rows) if row != n), len(scale_rows))
+    runs, ((pitch, _), *along) = scale_rows[::together], strided(scales).pattern
+    apart = pitch * runs[1] if len(runs) > 1 else 0
+    spread = ((apart, len(runs)), (pitch, together), (0, GROUP_PARTITIONS), *along)
+    line = FLOAT.itemsize * data.size // data.shape[0]
+    result = ((LANES * line, data.shape[0]), (FLOAT.itemsize, line // FLOAT.itemsize))
+    kinds = [*[dtypes.float32] * LANES, data.dtype, scales.dtype]
+    call = rows.row_call(tape, kinds, [*[result] * LANES, strided(data).pattern, spread])
+    call.offsets = [*range(0, LANES * line, line), 0, 0]
+    return call
+
+
+def _sides(dst: View) -> tuple[int, int]:
+    return dst.shape[dst.batch], math.prod(dst.shape[dst.batch + 1 :])
+
+
+def _matrix(step: Step, name: str, columns: int) -> _Matrix:
+    view = step.views[name]
+    axes = common_axes([strided(view).pattern[view.batch :]], columns)
+    single = Axis(1, (view.dtype.itemsize,))
+    along = axes.pop() if columns > 1 else single
+    if len(axes) > 1 or along.size != columns or not converts(view.dtype, FLOAT):
+        raise Unsupported
+    down, batch = axes[0] if axes else single, view.byte_strides()[: view.batch]
+    return _Matrix(name, view.dtype, batch, down.size, *down.strides, *along.strides)
+
+
+def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
+    batch, (height, width) = dst.shape[: dst.batch], _sides(dst)
+    # The kernel's vectors lie along a row of the result, so a tall and thin one is transposed.
+    is_turned = width < min(rows.LANES, height)
+    if is_turned:
+        left, right, height, width = right, left, width, height
+
+    def calls(result: Operand, layout: Strided, adds: Operand) -> Calls:
+        strides = [stride for stride, _ in layout.pattern]
+        steps = zip(strides, left.batch, right.batch, strict=False)
+        product = Product(
+            left.dtype,
+            right.dtype,
+            batch=[Axis(size, each) for size, each in zip(batch, steps, strict=True)],
+            m=Axis(height, (strides[-2], left.along, 0)),
+            n=Axis(width, (strides[-1], 0, right.along)),
+            k=Axis(left.depth, (0, left.down, right.down)),
+        )
+        operands = result, left.operand, right.operand, adds
+        return [(call, operands) for call in product_calls(product)]
+
+    shape = (*batch, height, width)
+    flat = None if is_turned else dst.reshaped(shape, dst.batch + 1)
+    if flat and flat.dtype is dtypes.float32 and (flat.strides[-1] == 1 or width == 1):
+        return calls(DST, strided(flat), ACCUMULATE)
+    sums, layout = Temporary(0, FLOAT.itemsize * dst.size), dense(shape)
+    *outer, down, along = layout.pattern
+    as_dst = layout._replace(pattern=(*outer, along, down)) if is_turned else layout
+    return [*calls(sums, layout, 0), (_delivery(dst, as_dst), [DST, sums, ACCUMULATE])]
+
+
+def _delivery(dst: View, values: Strided) -> Call:
+    if not converts(dst.dtype, FLOAT):
+        raise Unsupported
+    recorder = Recorder(2)
+    old, new = (recorder.add(LOAD, FLOAT, detail=position) for position in range(2))
+    total: Any = np.where(recorder.add(NUMBER, INTEGER, detail=0) > 0, old + new, new)
+    patterns = [strided(dst).pattern, values.pattern]
+    return rows.row_call(recorder.tape({0: total}), [dst.dtype, values.dtype], patterns, numbers=1)
