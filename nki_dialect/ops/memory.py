@@ -100,14 +100,15 @@ def check_address(tile: TensorType, address: Address, target: Target) -> None:
             f"found a tile from {byte} to {byte + tile.row_bytes}",
             Code.OVER_CAPACITY,
         )
-    require(
-        tile.space is not Space.PSUM or byte % target.psum_bank_bytes == 0,
-        f"a psum tile must start at a multiple of {target.psum_bank_bytes} bytes, found {byte}",
-    )
+    if byte % target.psum_bank_bytes and tile.space is Space.PSUM:
+        raise RuleError(
+            f"a psum tile must start at a multiple of {target.psum_bank_bytes} bytes, found {byte}"
+        )
 
 
 def check_placeable(tile: TensorType) -> None:
-    require(tile.space.on_chip, f"only sbuf and psum tiles have an address, found {tile.space}")
+    if not tile.on_chip:
+        raise RuleError(f"only sbuf and psum tiles have an address, found {tile.space}")
 
 
 def _parse_ring(parser: Parser) -> IntegerAttr | None:

@@ -26,6 +26,7 @@ from xdsl.traits import Pure
 
 from nki_dialect import syntax
 from nki_dialect.affine import ZERO, Expr, from_affine_map, to_affine_map
+from nki_dialect.diagnostics import RuleError
 from nki_dialect.ops.base import NkiOp, integers_attribute, integers_in
 from nki_dialect.ops.rules import require
 from nki_dialect.shortcuts import operands_of, result_of
@@ -127,8 +128,8 @@ class AccessPatternOp(NkiOp):
 
 
 def check_partition_stride(tile: TensorType, itemsize: int, stride: int) -> None:
-    require(
-        stride * itemsize == tile.row_bytes,
-        f"partitions are read one after another, so the first stride must be "
-        f"{tile.row_bytes / itemsize:.12g} for {tile.describe()}, found {stride}",
-    )
+    if stride * itemsize != tile.row_bytes:
+        raise RuleError(
+            f"partitions are read one after another, so the first stride must be "
+            f"{tile.row_bytes / itemsize:.12g} for {tile.describe()}, found {stride}"
+        )

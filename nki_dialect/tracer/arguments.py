@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
-from nki_dialect.diagnostics import KernelTypeError
+from nki_dialect.diagnostics import KernelTypeError, RuleError
 from nki_dialect.dtypes import ALL_DTYPES, DType, find_dtype
 from nki_dialect.enums import Space
 from nki_dialect.ops.fields import Pairs
@@ -16,6 +17,8 @@ from nki_dialect.tracer.sites import error_here, locating
 
 _PATTERN = Pairs()
 _PATTERN.name = "pattern"
+_checked = lru_cache(maxsize=4096)(_PATTERN.accept)
+_LISTS, _INT = frozenset((list, tuple)), frozenset((int,))
 _BUFFERS = {space.value: space for space in Space if space is not Space.REGISTER}
 
 
@@ -38,6 +41,8 @@ def axis(value: object, shape: tuple[int, ...]) -> int:
 
 def shape(value: Any, total: int | None = None) -> tuple[int, ...]:
     """Positive sizes. If the `total` is known, one of them may be left as -1."""
+    if type(value) is tuple and _INT.issuperset(map(type, value)) and min(value, default=0) > 0:
+        return value
     items = value if isinstance(value, Iterable) else [value]
     sizes = tuple(integer(size, "each size of a shape") for size in items)
     if total is not None and sizes.count(-1) == 1 and (others := -math.prod(sizes)) > 0:
@@ -68,6 +73,11 @@ def label(value: object) -> str:
     return value
 
 
-def pattern(value: object) -> Pattern:
+def pattern(value: Any) -> Pattern:
+    try:
+        if type(value) in _LISTS and _LISTS.issuperset(map(type, value)):
+            return _checked(tuple([(operator.index(a), operator.index(b)) for a, b in value]))
+    except (TypeError, ValueError, RuleError):
+        pass
     with locating("ap"):
         return _PATTERN.accept(value)

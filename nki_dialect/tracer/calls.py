@@ -21,7 +21,7 @@ from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Block, BlockArgument, SSAValue
 
 from nki_dialect.affine import ZERO, Expr
-from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.diagnostics import Code, KernelError, KernelTypeError
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import (
     DescriptorMode,
@@ -47,7 +47,7 @@ from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import ACTIVE, Recorder, active
 from nki_dialect.tracer.records import Builder, Record, Storage, Template, Value
-from nki_dialect.tracer.reporting import surviving
+from nki_dialect.tracer.reporting import survive, surviving
 from nki_dialect.tracer.scalars import NkiScalar, new_scalar
 from nki_dialect.tracer.sites import Site, error_here, locating
 from nki_dialect.tracer.tensor import IndirectView, NkiTensor, StrayView, new_view
@@ -181,12 +181,16 @@ def _address(recorder: Recorder, layout: Layout, address: object) -> tuple[int, 
     if not isinstance(address, tuple | list) or len(address) != 2:
         message = f"`address` must be a pair of a partition and a byte, found {address!r}"
         raise error_here(message, kind=KernelTypeError)
-    partition, byte = (arguments.integer(part, "each part of `address`") for part in address)
-    with surviving(), locating("ndarray"):
-        check_placeable(layout.type)
-        check_address(layout.type, (partition, byte), recorder.target)
-        return partition, byte
-    return ()
+    what = "each part of `address`"
+    place = arguments.integer(address[0], what), arguments.integer(address[1], what)
+    try:
+        with locating("ndarray"):
+            check_placeable(layout.type)
+            check_address(layout.type, place, recorder.target)
+    except KernelError as error:
+        survive(error)
+        return ()
+    return place
 
 
 def record(op_class: type[Instruction], name: str | None, /, **fields: Any) -> NkiInstruction:

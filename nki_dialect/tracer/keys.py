@@ -77,36 +77,42 @@ def plain_part(layout: Layout, keys: tuple[Any, ...]) -> tuple[Layout, int, int]
 
     It has integers, `nl.ds` and slices without a step, all in bounds and counted from the start.
     """
-    extents, strides = layout.shape, layout.free_strides
+    extents = layout.shape
     if len(keys) > len(extents):
         return None
     sizes: list[int] = []
-    axis = partition = offset = 0
+    partition = offset = 0
     for key in keys:
-        kind, extent = type(key), extents[axis]
-        if kind is slice and key.step is None:
-            first, end = key.start, key.stop
-            if first is None and end is None:
-                sizes.append(extent)
-                axis += 1
-                continue
-            first, size = 0 if first is None else first, extent if end is None else end
-        elif kind is DynamicSlice:
-            first, size = key.start, key.size
-        else:
-            first, size = key, 1
-        if type(first) not in _INTEGERS or type(size) not in _INTEGERS:
-            return None
-        first, size = operator.index(first), operator.index(size)
+        kind, axis = type(key), len(sizes)
         if kind is slice:
-            size -= first
-        if first < 0 or size < 1 or first + size > extent:
+            first, end = key.start, key.stop
+            if key.step is not None:
+                return None
+            if first is None:
+                if end is None:
+                    sizes.append(extents[axis])
+                    continue
+                first = 0
+            end = extents[axis] if end is None else end
+        elif kind is DynamicSlice:
+            first, end = key.start, key.size
+        else:
+            first, end = key, 1
+        if type(first) is not int or type(end) is not int:
+            if type(first) not in _INTEGERS or type(end) not in _INTEGERS:
+                return None
+            first, end = operator.index(first), operator.index(end)
+        if kind is slice:
+            sizes.append(end - first)
+        else:
+            sizes.append(end if kind is DynamicSlice else 0)
+            end += first
+        if not 0 <= first < end <= extents[axis]:
             return None
-        sizes.append(0 if kind in _INTEGERS else size)
-        offset += first * strides[axis]
-        if not axis and layout.on_chip:
+        if axis or not layout.on_chip:
+            offset += first * layout.strides[axis]
+        else:
             partition = first
-        axis += 1
     return _part(layout, *sizes), partition, offset
 
 

@@ -25,6 +25,11 @@ class Layout:
         self.free_strides = (0, *strides[1:]) if self.on_chip else strides
         """What a step along each dimension adds to the offset within a partition."""
 
+    def fills(self, whole: TensorType) -> bool:
+        """Whether it has the tensor's space, bytes and partitions."""
+        same_rows = self.type.rows == whole.rows or not self.on_chip
+        return same_rows and (self.space, self.type.nbytes) == (whole.space, whole.nbytes)
+
     def with_dimensions(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
         return layout_of(shape, strides, self.dtype, self.space)
 

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from nki_dialect.analysis.access import reach
 from nki_dialect.dtypes import DType
+from nki_dialect.enums import Space
 from nki_dialect.ops.views import check_partition_stride
+from nki_dialect.syntax import Pattern
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import out_of_bounds
@@ -44,10 +47,10 @@ def place_pattern(
     whole: TensorType, pattern: object, dtype: DType, partition: int, start: int, gathers: bool
 ) -> PlacedPattern:
     """Place a pattern over flattened storage. A gather makes no use of the first stride."""
-    pairs, on_chip = arguments.pattern(pattern), whole.space.on_chip
-    extent = (whole.row_bytes if on_chip else whole.nbytes) // dtype.itemsize
-    if on_chip:
-        (stride, rows), *free = pairs
+    pairs = arguments.pattern(pattern)
+    extent = (whole.row_bytes if whole.on_chip else whole.nbytes) // dtype.itemsize
+    if whole.on_chip:
+        stride, rows = pairs[0]
         with locating("ap"):
             check_partition_stride(whole, dtype.itemsize, extent if rows == 1 else stride)
         skipped, start = divmod(start, extent)
@@ -57,8 +60,17 @@ def place_pattern(
                 f"ap: the pattern is out of bounds: the tile has partitions 0 to {whole.rows - 1}, "
                 f"found {partition} to {partition + rows - 1}"
             )
+    layout, below, above = _laid_out(pairs, extent, dtype, whole.space, gathers)
+    return PlacedPattern(layout, partition, start, start + below, start + above, extent)
+
+
+@lru_cache(maxsize=4096)
+def _laid_out(
+    pairs: Pattern, extent: int, dtype: DType, space: Space, gathers: bool
+) -> tuple[Layout, int, int]:
+    """The layout, and how far it reaches below and above its start."""
+    if space.on_chip:
+        (_, rows), *free = pairs
         pairs = ((extent, rows), *(free or [(1, 1)]))
     strides, shape = zip(*pairs, strict=True)
-    below, above = reach(pairs[on_chip or gathers :])
-    layout = layout_of(shape, strides, dtype, whole.space)
-    return PlacedPattern(layout, partition, start, start + below, start + above, extent)
+    return layout_of(shape, strides, dtype, space), *reach(pairs[space.on_chip or gathers :])

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from contextvars import ContextVar
 from functools import cached_property
 from types import CodeType, FrameType
@@ -173,10 +172,17 @@ def error_here(
     return RuleError(message, code, kind).at(current_stack())
 
 
-@contextmanager
-def locating(subject: str) -> Iterator[None]:
+class locating:
     """Give a rule that is broken inside the block the kernel's current line."""
-    try:
-        yield
-    except RuleError as error:
-        raise error.about(subject).at(current_stack()) from None
+
+    __slots__ = ("_subject",)
+
+    def __init__(self, subject: str) -> None:
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, RuleError):
+            raise error.about(self._subject).at(current_stack()) from None

@@ -76,7 +76,7 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
         if storage is None:
             nowhere = Scope(None, boundary=Boundary.KERNEL)
             storage = Storage(self.layout.type, Site((), ()), 0, nowhere, 0)
-        elif not isinstance(storage, Storage) or not _fills(self.layout, storage):
+        elif not isinstance(storage, Storage) or not self.layout.fills(storage.type):
             message = f"NkiTensor: `storage` must be that of a tensor as large as {self!r}"
             raise error_here(message, kind=KernelTypeError)
         storage.label = storage.label or arguments.label(name)
@@ -496,9 +496,3 @@ def run_time_index(index: object, layout: Layout, across_partitions: bool) -> Nk
         message = f"an offset into {layout.space} must have 32 bits, found 64"
         raise error_here(message, kind=KernelTypeError)
     return index
-
-
-def _fills(layout: Layout, storage: Storage) -> bool:
-    ours, theirs = layout.type, storage.type
-    same_rows = ours.rows == theirs.rows or not layout.on_chip
-    return same_rows and (ours.space, ours.nbytes) == (theirs.space, theirs.nbytes)
