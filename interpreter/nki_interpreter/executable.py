@@ -18,6 +18,7 @@ from nki_dialect.ops import AccessPatternOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.progress import begin_phase
+from nki_dialect.shortcuts import walk
 from nki_dialect.types import tensor_type
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.parts import Shared, parts_of
@@ -36,8 +37,8 @@ class Executable:
     def __init__(self, function: FuncOp) -> None:
         self._function = function
         self._tuned: dict[bool, list[TunedProgram]] = {}
-        for op in function.body.walk():
-            if type(op) not in _RUNNABLE and not isinstance(op, Instruction):
+        for op in walk(function):
+            if type(op) not in _RUNNABLE and op is not function and not isinstance(op, Instruction):
                 raise RuleError(f"{op.name} cannot be run", Code.INVALID_IR).at_op(op)
         self._parts = parts_of(function)
         self._types = [tensor_type(argument) for argument in function.args]

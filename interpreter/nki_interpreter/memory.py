@@ -17,6 +17,7 @@ from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.dtypes import DType
 from nki_dialect.enums import ON_CHIP, Space
 from nki_dialect.ops.memory import Address, Allocation, Placement
+from nki_dialect.shortcuts import walk
 from nki_dialect.targets import target_of
 from nki_dialect.types import TensorType
 
@@ -33,6 +34,11 @@ def _starts_as_zeros() -> bool:
     if setting not in ("marked", "zeros"):
         raise ValueError(f"{FRESH_VARIABLE} must be marked or zeros, found {setting!r}")
     return setting == "zeros"
+
+
+def starting_byte() -> int:
+    """What SBUF and PSUM hold when a run begins."""
+    return 0 if _starts_as_zeros() else _UNDEFINED_BYTE
 
 
 def fill_undefined(array: Array, dtype: DType) -> None:
@@ -181,8 +187,9 @@ class Machine:
             return Tensor(tile, np.empty(tile.nbytes, np.uint8), 0, tile.row_bytes, is_fresh=True)
         pitch = self._lengths[tile.space]
         if tile.space not in self._memories:
-            byte = 0 if _starts_as_zeros() else _UNDEFINED_BYTE
-            self._memories[tile.space] = np.full(self._partitions * pitch, byte, np.uint8)
+            self._memories[tile.space] = np.full(
+                self._partitions * pitch, starting_byte(), np.uint8
+            )
         base = address[0] * pitch + address[1]
         is_fresh = op.placement is not Placement.PINNED
         return Tensor(tile, self._memories[tile.space], base, pitch, is_fresh)
@@ -192,11 +199,12 @@ def partition_lengths(function: FuncOp) -> dict[Space, int]:
     """How many bytes of each partition the function's placed tiles can reach."""
     target, ranges = target_of(function), Ranges()
     ends = dict.fromkeys(ON_CHIP, 0)
-    for op in function.walk():
+    for op in walk(function):
         if isinstance(op, Allocation):
+            tile = op.tile
             for _, byte in op.addresses():
-                end = min(ranges.of(byte)[1] + op.tile.row_bytes, target.capacity(op.tile.space))
-                ends[op.tile.space] = max(ends[op.tile.space], end)
+                if (end := ranges.of(byte)[1] + tile.row_bytes) > ends[tile.space]:
+                    ends[tile.space] = min(end, target.capacity(tile.space))
     return {space: end + -end % target.alignment(space) for space, end in ends.items()}
 
 

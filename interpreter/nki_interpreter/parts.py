@@ -13,6 +13,7 @@ from nki_dialect.ops.control import ScopeKind, is_scope
 from nki_dialect.ops.cores import Meeting
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
+from nki_dialect.shortcuts import walk
 from nki_interpreter.memory import Family, Machine
 
 Shared = Mapping[Operation, Family]
@@ -46,4 +47,4 @@ def parts_of(function: FuncOp) -> list[Part]:
 
 
 def has_meetings(function: FuncOp) -> bool:
-    return any(isinstance(op, Meeting) for op in function.walk())
+    return any(isinstance(op, Meeting) for op in walk(function))

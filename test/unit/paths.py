@@ -76,4 +76,5 @@ class Planned:
         self.loops = [node.trips for node in walk(body) if isinstance(node, Loop)]
         self.steps = [step.op.name.removeprefix("nki.") for step in steps(body)]
         self.buffers = [node.buffer for node in walk(body) if isinstance(node, Declare)]
-        self.modelled = sum(buffer.role is Role.MODELLED for buffer in self.buffers)
+        self.roles = [buffer.role for buffer in self.buffers]
+        self.modelled = sum(role in (Role.MODELLED, Role.CHIP) for role in self.roles)

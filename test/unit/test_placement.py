@@ -13,6 +13,7 @@ from helpers import assert_gives, fetch, hbm, pinned, psum, ramp, scaled, stored
 from nki_dialect.affine import Expr
 from nki_dialect.ops import AllocOp
 from nki_dialect.verification import kernels
+from nki_interpreter.tuned.plan import Role
 from nki_lowering.allocate import allocate, fits
 from paths import Planned, as_numbers, both_paths, check, run_both
 from random_kernels import ALL_FEATURES, Feature, random_kernel
@@ -46,7 +47,8 @@ def test_pinned_tiles_that_overlap_share_bytes():
         nisa.memset(inside, 99.0)
         return stored(wide)
 
-    assert check(kernel, [X], np.where(np.isin(range(8), (2, 3)), 99, X)).modelled == 2
+    plan = check(kernel, [X], np.where(np.isin(range(8), (2, 3)), 99, X))
+    assert (plan.modelled, plan.roles[0]) == (1, Role.CHIP)
 
 
 def test_a_pinned_tile_reads_what_a_dead_one_left_as_its_own_dtype():

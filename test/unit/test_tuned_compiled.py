@@ -186,8 +186,12 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch, calls):
     assert any(call.tasks > call.grain for call in calls)
 
 
+@pytest.mark.parametrize("is_flat", [True, False])
 @pytest.mark.parametrize("shift", [0, 4, 64, 160])
-def test_operands_that_overlap_in_the_memory_model(shift):
+def test_pinned_operands_that_overlap(shift, is_flat, monkeypatch):
+    if not is_flat:
+        monkeypatch.setattr("nki_interpreter.tuned.program.flatten", lambda plan: None)
+
     def kernel(x):
         source, dst = pinned(x.shape, 0), pinned(x.shape, shift)
         nisa.dma_copy(source, x)

@@ -148,6 +148,10 @@ class Kernel:
         name = f"llvm.masked.{kind}.{value.suffix}.{pointer.suffix}"
         self.call(name, None, value, pointer, _UNALIGNED, mask or constant("i1", value.lanes, 1))
 
+    def prefetch(self, pointer: Value) -> None:
+        """For reading, into the second cache. Any address will do."""
+        self.call("llvm.prefetch.p0", None, pointer, *(constant("i32", 0, n) for n in (0, 2, 1)))
+
     def first_lanes(self, count: Value, lanes: int) -> Value:
         """A mask of the first `count`, which must fit 32 bits."""
         counts = self.splat(self.cast("trunc", count, "i32"), lanes)

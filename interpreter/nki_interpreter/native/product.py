@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -51,11 +52,13 @@ def product_calls(product: Product) -> Iterator[Call]:
     m, n, k = product.m, product.n, product.k
     height, width = min(m.size, _HEIGHT), min(n.size, _WIDTH)
     count = math.prod(axis.size for axis in product.batch)
-    is_one_task = count == 1 and (height, width) == (m.size, n.size)
-    if is_one_task and height * width * k.size >= _WORTH_HALVING:
+    # The division follows the machine and not the threads, so that they cannot sway any choice.
+    while count * (m.size // height) * (n.size // width) < (os.cpu_count() or 1):
+        if height * width * k.size < _WORTH_HALVING or (height % 32 and width % 64):
+            break
         if height % 32 == 0 and (height >= width or width % 64):
             height //= 2
-        elif width % 64 == 0:
+        else:
             width //= 2
     blocks = itertools.product(_blocks(m, height), _blocks(n, width), _blocks(k, _DEPTH))
     for rows, columns, terms in blocks:

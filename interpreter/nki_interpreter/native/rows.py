@@ -37,6 +37,7 @@ from nki_interpreter.native.tape import (
 LANES = 16
 """The same on every host, so that a row is summed in the same order on each."""
 _SECONDS_PER_BYTE, _SECONDS_PER_NODE = 1.5e-11, 1e-11
+_ROWS_AHEAD = 8
 _LONGEST_TASK = 16 * LEAST_SHARE
 
 
@@ -245,7 +246,11 @@ class _RowWriter:
             if node.operation != LOAD:
                 self.values[number] = self.computed(node)
             else:
-                bits = k.load(self.at(node.detail, column), self.element(node.detail), LANES, mask)
+                place = self.at(node.detail, column)
+                if len(self.nodes) == 1 and self.source.walks[node.detail] is Walk.DENSE:
+                    # A copy's rows are often too short and too far apart to be fetched unasked.
+                    k.prefetch(k.moved(place, self.row_strides[node.detail], _ROWS_AHEAD))
+                bits = k.load(place, self.element(node.detail), LANES, mask)
                 self.values[number] = self.decoded(node, bits)
         for operand, number in self.source.tape.stores:
             if self.source.walks[operand] is not Walk.FIXED:

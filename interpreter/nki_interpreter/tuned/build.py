@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -24,6 +24,7 @@ from nki_dialect.ops.instruction import (
     MachineState,
 )
 from nki_dialect.ops.memory import Allocation
+from nki_dialect.shortcuts import result_of, walk
 from nki_dialect.targets import target_of
 from nki_dialect.types import member_count, tensor_type
 from nki_interpreter.memory import partition_lengths
@@ -60,14 +61,16 @@ class _Builder:
         self.function, self.target = function, target_of(function)
         self.lengths = partition_lengths(function)
         self.accesses: dict[Operation, list[Access]] = {}
-        for op in function.walk():
+        for op in walk(function):
             if isinstance(op, Instruction):
                 self.accesses[op] = list(accesses(op))
             elif isinstance(op, ReturnOp):
                 self.results = self.accesses[op] = list(map(Access.to, op.operands))
 
         self.exposed = read_before_written(function, self.accesses)
-        self.modelled = disturbed_tiles(function, self.exposed) | set(self._unproven())
+        self.disturbed = disturbed_tiles(function, self.exposed)
+        self.unproven = set(self._unproven())
+        self.modelled = self.disturbed | self.unproven
         if arguments_alias:
             self.modelled.update(function.args)
         self.returned = {access.root for access in self.results}
@@ -78,19 +81,25 @@ class _Builder:
 
         self.tracked: set[SSAValue] = set()
         self.lanes_read: dict[MachineState, None] = {}
-        self.written: set[SSAValue] = set()
         for op, operands in self.accesses.items():
-            state = op.state() if isinstance(op, Instruction) else {}
+            if not isinstance(op, Instruction) or not (state := op.state()):
+                continue
             if Use.READ in state.get(PSUM_ACCUMULATION, Use.WRITE):
                 self.tracked.add(operands[0].root)
             self.lanes_read.update((held, None) for held in state if Use.READ in state[held])
-            self.written.update(access.root for access in operands if Use.WRITE in access.use)
+
+    @cached_property
+    def written(self) -> set[SSAValue]:
+        operands = itertools.chain.from_iterable(self.accesses.values())
+        return {access.root for access in operands if access.use is not Use.READ}
 
     def _unproven(self) -> Iterator[SSAValue]:
         """The tensors with an access that has to be located and checked while the program runs."""
         ranges = Ranges()
         for op, operands in self.accesses.items():
             for access in operands:
+                if access.view is access.root.type and _starts_with_its_tile(access):
+                    continue
                 verdicts = (find_breach(op, limit, ranges) for limit in access.limits())
                 if any(verdict is not Verdict.SAFE for verdict in verdicts):
                     yield access.root
@@ -111,7 +120,10 @@ class _Builder:
             op: self.buffer(op.results[0], Role.ARGUMENT) for op in part.shared
         }
         body = [*map(Declare, self.registers.values()), *self.block(self.function.body.block)]
-        return Plan(arguments, body, list(map(self.view, self.results)), shared, self.lengths)
+        partitions = self.target.partitions
+        return Plan(
+            arguments, body, list(map(self.view, self.results)), shared, partitions, self.lengths
+        )
 
     def fence(self) -> dict[str, View]:
         """What other cores may write, and read, while this one waits for them."""
@@ -133,15 +145,17 @@ class _Builder:
         bulky = tile.nbytes * members > LARGEST_FAMILY and not turns
         if root in self.modelled or (members > 1 and (bulky or role is not Role.PRIVATE)):
             role = Role.MODELLED
-        self.buffers[root] = Buffer(
+        buffer = self.buffers[root] = Buffer(
             role,
             tile.dtype,
             tile.size * members,
             needs_fill=root in self.exposed,
             tracks_accumulation=root in self.tracked,
             ring=Ring(slots, tile.size) if turns and role is Role.PRIVATE else None,
+            shares_bytes=root in self.disturbed,
+            is_checked=root in self.unproven,
         )
-        return self.buffers[root]
+        return buffer
 
     def block(self, block: Block) -> Iterator[Node]:
         for op in block.ops:
@@ -151,8 +165,9 @@ class _Builder:
                 case Instruction():
                     yield self.step(op)
                 case Allocation():
-                    role = Role.RESULT if op.results[0] in self.returned else Role.PRIVATE
-                    yield Declare(self.buffer(op.results[0], role), op)
+                    root = result_of(op)
+                    role = Role.RESULT if root in self.returned else Role.PRIVATE
+                    yield Declare(self.buffer(root, role), op)
                 case ForOp():
                     lower, upper = op.bounds()
                     yield Loop(op.index, lower, upper, op.step, list(self.block(op.block)), op)
@@ -168,11 +183,11 @@ class _Builder:
 
     def view(self, access: Access) -> View:
         buffer, tile, kind = self.buffers[access.root], tensor_type(access.root), access.view
-        itemsize = kind.dtype.itemsize
         start = access.offset
-        for index, nbytes in ((access.member, tile.nbytes), (access.partition, tile.row_bytes)):
-            if index.value != 0:
-                start += index * (nbytes // itemsize)
+        if access.member.terms or access.member.constant:
+            start += access.member * (tile.nbytes // kind.dtype.itemsize)
+        if access.partition.terms or access.partition.constant:
+            start += access.partition * (tile.row_bytes // kind.dtype.itemsize)
         view = View(buffer, access.use, kind.dtype, start, kind.shape, access.strides)
         if buffer.role is not Role.MODELLED:
             return view
@@ -203,12 +218,13 @@ class _Builder:
         views = {name: self.view(access) for name, access in operands.items()}
         step = Step(op, self.meaning(op), views, op.indices())
         if isinstance(step.meaning, Move):
-            _align(step, step.meaning)
+            align(step, step.meaning)
             return step
         for name in step.meaning.parameters:
             if name != REGISTERS and name not in views and name not in step.indices:
                 step.others[name] = getattr(op, name)
-        state = op.state()
+        if not (state := op.state()):
+            return step
         if (lanes := op.lane_state()) and lanes[0] in self.registers:
             (held, use), first, rows = lanes, ZERO, self.target.partitions
             if isinstance(step.meaning, Compute):
@@ -226,13 +242,18 @@ class _Builder:
         return step
 
 
+def _starts_with_its_tile(access: Access) -> bool:
+    at_start = access.offset is ZERO and access.partition is ZERO and access.member is ZERO
+    return at_start and access.strides == access.view.strides
+
+
 _plain = cache(Move)
 
 
-def _align(step: Step, move: Move) -> None:
+def align(step: Step, move: Move) -> None:
     """Give both sides of a copy one shape where strides can, so that it can be forwarded."""
     dst, source = step.views[DST], step.views[move.source]
-    if source.is_modelled or dst.is_modelled:
+    if source.is_modelled or dst.is_modelled or (dst.shape == source.shape and not move.axes):
         return
     if move.axes:
         shape = tuple(source.shape[axis] for axis in move.axes)

@@ -26,9 +26,11 @@ _WORTH_STARTING, _WORTH_A_KERNEL = 0.04, 0.003
 """The seconds that a run must save, to pay for loading LLVM and for each kernel."""
 _NUMPY_OVERHEAD, _NUMPY_FACTOR = 6e-6, 4
 """About what a step takes in NumPy: so many seconds, and so many times as long as its calls."""
+_NUMPY_BINDING = 1.5e-5
+"""Once, it also takes this much longer to bind."""
 _NUMPY_CONVERSION = dict.fromkeys((*dtypes.FLOATS, *dtypes.PACKED), 2e-09)
 _NUMPY_CONVERSION |= {dtypes.float32: 0.0, dtypes.bfloat16: 7e-10}
-"""And so many seconds for each element that it converts."""
+"""And it takes so many seconds for each element that it converts."""
 
 
 def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
@@ -41,9 +43,11 @@ def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
     known: dict[Hashable, Recipe | None] = {}
     recipes: dict[Step, Recipe] = {}
     savings: dict[Recipe, float] = {}
-    runs: dict[Recipe, int] = defaultdict(int)
+    totals: dict[Recipe, float] = defaultdict(float)
     for step, count in counts:
-        layouts = [(v.dtype.name, v.use, v.shape, v.strides, v.pitch) for v in step.views.values()]
+        layouts = [
+            (v.dtype.name, v.use.value, v.shape, v.strides, v.pitch) for v in step.views.values()
+        ]
         key = id(step.meaning), *step.views, *layouts
         if key not in known:
             known[key] = recipe = _recipe(step)
@@ -51,8 +55,7 @@ def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
                 savings[recipe] = _saving(step, recipe)
         if recipe := known[key]:
             recipes[step] = recipe
-            runs[recipe] += count
-    totals = {recipe: saving * runs[recipe] for recipe, saving in savings.items()}
+            totals[recipe] += _NUMPY_BINDING + count * savings[recipe]
     chosen = set(totals) if setting == "always" else _worthwhile(totals)
     if not chosen or not jit.is_available():
         return {}
@@ -61,8 +64,13 @@ def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
 
 def _is_small(counts: Iterable[tuple[Step, int]]) -> bool:
     """A quick and generous guess at the time in NumPy, which spares small programs the rest."""
-    sizes = ((sum(view.size for view in step.views.values()), count) for step, count in counts)
-    return sum((_NUMPY_OVERHEAD + 1e-8 * size) * count for size, count in sizes) < _WORTH_STARTING
+    seconds = 0.0
+    for step, count in counts:
+        size = sum(view.size for view in step.views.values())
+        seconds += _NUMPY_BINDING + (_NUMPY_OVERHEAD + 1e-8 * size) * count
+        if seconds >= _WORTH_STARTING:
+            return False
+    return True
 
 
 def _saving(step: Step, recipe: Recipe) -> float:

@@ -54,11 +54,13 @@ def contract_neighbours(block: Sequence[Node], ranges: Ranges) -> list[Node]:
     return contracted
 
 
-def settle_accumulation(block: Sequence[Node]) -> None:
+def settle_accumulation(block: Sequence[Node]) -> bool:
     """Decide before the run whether a matmul adds, where it is the only one on a fresh tile.
 
-    One that does not add does not read `dst`, which lets a copy of its result be forwarded.
+    One that does not add does not read `dst`, which lets a copy of its result be forwarded. The
+    result says whether there is such a one.
     """
+    overwrites = False
     tracked = {n.buffer for n in block if isinstance(n, Declare) and n.buffer.tracks_accumulation}
     claims: dict[Buffer, list[Step]] = defaultdict(list)
     for step in steps(block if tracked else ()):
@@ -74,6 +76,8 @@ def settle_accumulation(block: Sequence[Node]) -> None:
         flag = step.indices.get(ACCUMULATE)
         if step.claim is None and flag is not None and flag.value == 0:
             step.views[DST] = replace(dst, use=Use.WRITE)
+            overwrites = True
+    return overwrites
 
 
 def _summed_operands(step: Step) -> tuple[str, ...]:

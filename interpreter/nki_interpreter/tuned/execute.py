@@ -10,9 +10,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from nki_dialect.progress import Meter
-from nki_dialect.targets import target_of
 from nki_interpreter.loops import counted, repeated
-from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefined
+from nki_interpreter.memory import Array, Family, Machine, Tensor, fill_undefined, starting_byte
 from nki_interpreter.native.driver import aligned_bytes, thread_count
 from nki_interpreter.parts import Shared
 from nki_interpreter.semantics.scalars import scalar_function
@@ -55,7 +54,7 @@ class BoundPlan:
     def __init__(self, plan: Plan, function: FuncOp, recipes: Mapping[Step, Recipe]) -> None:
         self._recipes = recipes
         self._arguments, self._shared = plan.arguments, plan.shared
-        self._memories = target_of(function).partitions, plan.partition_lengths
+        self._memories = plan.partitions, plan.partition_lengths
         self._state = State(plan)
         self._actions = self._metered_block(plan.body)
         self._results = [self._state.array(function, view) for view in plan.results]
@@ -168,7 +167,9 @@ class BoundPlan:
             memory = scratch
             if memory is None:
                 state.hold(buffer, memory := aligned_bytes(buffer.nbytes))
-            if buffer.needs_fill:
+            if buffer.role is Role.CHIP:
+                memory[...] = starting_byte()
+            elif buffer.needs_fill:
                 fill_undefined(memory.view(buffer.dtype.dtype), buffer.dtype)
             if buffer.tracks_accumulation:
                 state.accumulations[buffer] = {}

@@ -109,7 +109,7 @@ class _Forwarding:
     def _collect(self, position: int, node: Node, ranges: Ranges) -> None:
         if isinstance(node, Step):
             for name, view in node.views.items():
-                uses = self.writes if Use.WRITE in view.use else self.reads
+                uses = self.reads if view.use is Use.READ else self.writes
                 uses[view.buffer].add(_Use(position, node, name, ranges))
         elif isinstance(node, Loop):
             ranges = Ranges(ranges)
@@ -137,8 +137,8 @@ class _Forwarding:
         return [node for node in block if node not in self.dropped]
 
     def _forward_loads(self, tile: Buffer) -> bool:
-        loads = sorted(self.writes[tile], key=lambda load: load.position)
-        if tile.needs_fill or not loads or not (pairing := self._pairing(loads)):
+        loads = [] if tile.needs_fill else sorted(self.writes[tile], key=lambda use: use.position)
+        if not loads or not (pairing := self._pairing(loads)):
             return False
         readers, source = list(self.reads[tile]), pairing.source.buffer
         first, last = loads[0].position, max(use.position for use in (*loads, *readers))
@@ -160,15 +160,18 @@ class _Forwarding:
 
     def _pairing(self, loads: Sequence[_Use]) -> _Copy | None:
         """One copy of the whole tile, of which each of the loads is a part."""
-        copies = list(itertools.takewhile(bool, (_as_copy(load.step) for load in loads)))
-        if len(copies) < len(loads):
-            return None
-        parts = list(filter(None, copies))
+        parts = []
+        for load in loads:
+            if (part := _as_copy(load.step)) is None:
+                return None
+            parts.append(part)
         pairing: _Copy | None = parts[0]
         if len(parts) > 1 or not parts[0].dst.spans_its_buffer():
             pairing = _extrapolate(parts, loads[0].ranges)
         if pairing is None or not self.inner_values.isdisjoint(pairing.source.start.variables()):
             return None
+        if pairing is parts[0]:
+            return pairing
         for part, load in zip(parts, loads, strict=True):
             implied = translate(part.dst, *pairing, load.ranges)
             if implied is None or not _agree(implied, part.source):

@@ -88,7 +88,9 @@ class _Body:
         """The pairs of nodes of which the second depends on the first, `distance` iterations on."""
         index, step = self.loop.index, self.loop.step
         for touches in filter(_count_pairs, self.shared.values()):
-            for one, other in itertools.product(touches, repeat=2):
+            # A node that meets itself settles the matter, so that is looked for first.
+            alike = zip(touches, touches, strict=True)
+            for one, other in itertools.chain(alike, itertools.permutations(touches, 2)):
                 (first, first_writes), (second, second_writes) = one, other
                 if (first_writes or second_writes) and may_meet(
                     first, second, self.ranges, index, distance, step=step, inner=self.inner

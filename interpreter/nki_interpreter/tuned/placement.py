@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_dialect.analysis.liveness import Lifetime, lifetimes
 from nki_dialect.diagnostics import KernelError
-from nki_dialect.enums import ON_CHIP
+from nki_dialect.enums import Space
 from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.shortcuts import result_of
 
 _CELL_BYTES = 2048
 
@@ -25,13 +26,9 @@ def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
         placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]
     except KernelError:  # an address follows a run-time value, and so may be anywhere
         return {op.results[0] for op in function.walk() if is_placed(op)}
-    ops = {tile.op for tile in placed}
-    disturbed = exposed.intersection(o.results[0] for o in ops if o.placement is Placement.PINNED)
-    for space in ON_CHIP:
-        in_space = {op for op in ops if op.tile.space is space}
-        overlapping = set(_overlapping([tile for tile in placed if tile.op in in_space]))
-        disturbed.update(op.results[0] for op in overlapping)
-    return disturbed
+    pinned = (op for op in {tile.op for tile in placed} if op.placement is Placement.PINNED)
+    overlapping = map(result_of, set(_overlapping(placed)))
+    return exposed.intersection(map(result_of, pinned)).union(overlapping)
 
 
 def is_placed(op: Operation) -> bool:
@@ -46,14 +43,14 @@ def _overlapping(tiles: Sequence[Lifetime]) -> Iterator[Allocation]:
     """
     kinds = {tile.op: tile.op.tile for tile in tiles}
     spans = sorted(((span, tile) for tile in tiles for span in tile.spans), key=lambda s: s[0])
-    cells: dict[int, dict[_Extent, tuple[int, Allocation]]] = defaultdict(dict)
+    cells: dict[tuple[bool, int], dict[_Extent, tuple[int, Allocation]]] = defaultdict(dict)
     for (start, end), tile in spans:
         assert tile.address is not None
         (top, left), kind = tile.address, kinds[tile.op]
         bottom, right = top + kind.rows, left + kind.row_bytes
         extent = top, bottom, left, right
         for number in range(left // _CELL_BYTES, (right - 1) // _CELL_BYTES + 1):
-            cell = cells[number]
+            cell = cells[kind.space is Space.PSUM, number]
             for other, (death, op) in list(cell.items()):
                 if death < start:
                     del cell[other]

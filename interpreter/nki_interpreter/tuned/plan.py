@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Final, NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
@@ -30,6 +30,8 @@ class Role(Enum):
     """Memory of the plan's own, which nothing else can see."""
     ARGUMENT = auto()
     RESULT = auto()
+    CHIP = auto()
+    """All of SBUF or of PSUM."""
     MODELLED = auto()
     """Kept as the reference path keeps it: in the memory model, with every access checked."""
 
@@ -41,7 +43,7 @@ class Ring(NamedTuple):
     member_size: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Buffer:
     role: Role
     dtype: DType
@@ -51,15 +53,19 @@ class Buffer:
     """Whether an element may be read before it is written."""
     tracks_accumulation: bool = False
     ring: Ring | None = None
+    shares_bytes: bool = False
+    """Whether it is modelled because another tile may see its bytes, or it another's."""
+    is_checked: bool = False
+    """Whether it is modelled because an access may be out of bounds."""
 
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class View:
-    """Part of a buffer, counted in elements of `dtype`."""
+    """Part of a buffer, counted in elements of `dtype`. It is replaced, and never changed."""
 
     buffer: Buffer
     use: Use
@@ -82,6 +88,9 @@ class View:
     def is_modelled(self) -> bool:
         return self.buffer.role is Role.MODELLED
 
+    def moved(self, buffer: Buffer, start: Expr, strides: tuple[int, ...]) -> View:
+        return View(buffer, self.use, self.dtype, start, self.shape, strides, None, self.batch)
+
     def is_same_as(self, other: View) -> bool:
         """Whether the two are the same elements in the same order."""
         return (
@@ -94,9 +103,10 @@ class View:
         strides = tuple(stride * self.dtype.itemsize for stride in self.strides)
         return (self.pitch, *strides[1:]) if self.pitch else strides
 
-    def byte_reach(self, skipped: int = 0) -> tuple[int, int]:
-        """Its first and last byte, from its start. So many leading dimensions are left out."""
-        below, above = reach(zip(self.byte_strides()[skipped:], self.shape[skipped:], strict=True))
+    def byte_reach(self, period: int = 0) -> tuple[int, int]:
+        """Its first and last byte from its start, without the strides that are whole periods."""
+        pattern = zip(self.byte_strides(), self.shape, strict=True)
+        below, above = reach(pair for pair in pattern if not period or pair[0] % period)
         return below, above + self.dtype.itemsize - 1
 
     def footprint(self) -> Footprint:
@@ -202,6 +212,7 @@ class Repeat:
 
 
 Node: TypeAlias = Declare | Step | Assign | Loop | Branch | Repeat
+_LEAVES: Final = Step, Declare, Assign
 
 
 @dataclass
@@ -211,20 +222,22 @@ class Plan:
     results: list[View]
     shared: dict[Operation, Buffer]
     """What other cores see too, and is therefore given to a run as its arguments are."""
+    partitions: int
     partition_lengths: dict[Space, int]
 
 
 def blocks_of(node: Node) -> Sequence[list[Node]]:
-    if isinstance(node, Branch):
-        return node.body, node.orelse
-    return (node.body,) if isinstance(node, Loop | Repeat) else ()
+    if isinstance(node, _LEAVES):
+        return ()
+    return (node.body, node.orelse) if isinstance(node, Branch) else (node.body,)
 
 
 def walk(nodes: Iterable[Node]) -> Iterator[Node]:
     for node in nodes:
         yield node
-        for block in blocks_of(node):
-            yield from walk(block)
+        if not isinstance(node, _LEAVES):
+            for block in blocks_of(node):
+                yield from walk(block)
 
 
 def executions(

@@ -16,6 +16,7 @@ from nki_interpreter.tuned.claims import settle_claims
 from nki_interpreter.tuned.compiled import choose_recipes
 from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, settle_accumulation
 from nki_interpreter.tuned.execute import BoundPlan, work_of
+from nki_interpreter.tuned.flatten import flatten
 from nki_interpreter.tuned.forward import forward
 from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Loop, Node, Plan, blocks_of
@@ -31,6 +32,7 @@ def tuned_programs(
 
 def tuned(plan: Plan) -> Plan:
     settle_claims(plan.body)
+    flatten(plan)
     localise(plan.body, Ranges())
     # Copies go first. A loop that multiplies the tiles may then turn out to be one matmul, which
     # batching it would have hidden.
@@ -61,8 +63,9 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
         elif node.body:
             merged += batch(node, ranges) or [node]
     merged = contract_neighbours(merged, ranges)
-    settle_accumulation(merged)
-    return forward(merged, ranges)
+    # Only what has changed here, or in an inner block, can let more copies be forwarded.
+    has_changed = settle_accumulation(merged) or merged != block or any(map(blocks_of, merged))
+    return forward(merged, ranges) if has_changed else merged
 
 
 class TunedProgram:

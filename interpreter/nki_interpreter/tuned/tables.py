@@ -62,7 +62,7 @@ def tabled(calls: Sequence[BoundCall], state: State) -> Iterator[Action]:
 def _may_clash(first: View, second: View) -> bool:
     if first.buffer is not second.buffer and not (first.is_modelled and second.is_modelled):
         return False
-    return Use.WRITE in first.use or Use.WRITE in second.use
+    return first.use is not Use.READ or second.use is not Use.READ
 
 
 def _may_replace(first: View, second: View, recipe: Recipe) -> bool:
@@ -72,8 +72,9 @@ def _may_replace(first: View, second: View, recipe: Recipe) -> bool:
 
 
 def _is_harmless(first: View, second: View, recipe: Recipe) -> bool:
-    if first.start == second.start:
-        return _may_replace(first, second, recipe)
+    distance = (second.start * second.dtype.itemsize - first.start * first.dtype.itemsize).value
+    if distance is not None and not _Overlap.of(first, second, recipe).clashes(distance):
+        return True
     return not may_overlap(first.footprint(), second.footprint(), Ranges())
 
 
@@ -109,7 +110,7 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
     tables = list(tabled(_calls(step, recipe, state, places), state))
     if not all(_is_harmless(views[a], views[b], recipe) for a, b in pairs if a not in locators):
         return bind_step(step, state)
-    tests = [_Overlap.of(step, a, b, recipe) for a, b in pairs if a in locators]
+    tests = [(a, b, _Overlap.of(views[a], views[b], recipe)) for a, b in pairs if a in locators]
     holds = _is_identity(step, recipe.identity, state) if recipe.identity else None
     claimed: list[bool | Array] = [False]
     in_numpy: list[Action] = []
@@ -121,8 +122,8 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
         if adds:
             claimed[0] = added = adds()
             found[ACCUMULATE], is_plain = added is True, is_plain and isinstance(added, bool)
-        for test in tests:
-            is_plain = is_plain and not test.clashes(found[test.second] - found[test.first])
+        for first, second, overlap in tests:
+            is_plain = is_plain and not overlap.clashes(found[second] - found[first])
         if not is_plain and not in_numpy:
             in_numpy.append(bind_step(step, state, lambda: claimed[0]))
         for action in tables if is_plain else in_numpy:
@@ -148,29 +149,24 @@ def _reader(found: dict[str, int], name: str) -> Callable[[], int]:
 
 
 class _Overlap(NamedTuple):
-    """The distances between two views in the memory model at which they may share a byte."""
+    """The distances in bytes, from one view's start to another's, at which the two may clash."""
 
-    first: str
-    second: str
     whole: range
     in_a_row: range
-    """For views that take one stretch of each partition of one memory, modulo the `pitch`."""
+    """Modulo the `pitch`. This tells apart views that take different columns of the same rows."""
     pitch: int
     may_replace: bool
 
     @staticmethod
-    def of(step: Step, first: str, second: str, recipe: Recipe) -> _Overlap:
-        a, b = step.views[first], step.views[second]
+    def of(first: View, second: View, recipe: Recipe) -> _Overlap:
+        def distances(period: int) -> range:
+            (low, high), (other_low, other_high) = (v.byte_reach(period) for v in (first, second))
+            return range(low - other_high, high - other_low + 1)
 
-        def distances(skipped: int) -> range:
-            (a_low, a_high), (b_low, b_high) = a.byte_reach(skipped), b.byte_reach(skipped)
-            return range(a_low - b_high, a_high - b_low + 1)
-
-        pitch = a.pitch if a.pitch == b.pitch else 0
-        may_replace = _may_replace(a, b, recipe)
-        return _Overlap(first, second, distances(0), distances(1), pitch, may_replace)
+        pitch = max(map(abs, first.byte_strides())) or 1
+        return _Overlap(distances(0), distances(pitch), pitch, _may_replace(first, second, recipe))
 
     def clashes(self, distance: int) -> bool:
         if distance not in self.whole or (distance == 0 and self.may_replace):
             return False
-        return not self.pitch or (distance - self.in_a_row.start) % self.pitch < len(self.in_a_row)
+        return (distance - self.in_a_row.start) % self.pitch < len(self.in_a_row)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import NamedTuple
 
 from nki_dialect.affine import Expr
@@ -23,7 +22,7 @@ def translate(view: View, origin: View, image: View, ranges: Ranges) -> View | N
     is split into steps along the dimensions of `origin`, of which none may overflow.
     """
     if view.is_same_as(origin):
-        return replace(view, buffer=image.buffer, start=image.start, strides=image.strides)
+        return view.moved(image.buffer, image.start, image.strides)
     dimensions = _paired_dimensions(origin, image)
     if view.dtype is not origin.dtype or any(stride <= 0 for stride, _, _ in dimensions):
         return None
@@ -52,7 +51,7 @@ def translate(view: View, origin: View, image: View, ranges: Ranges) -> View | N
     strides = tuple(convert(s, size - 1) for s, size in zip(view.strides, view.shape, strict=True))
     if strays or min(room, default=0) < 0:
         return None
-    return replace(view, buffer=image.buffer, start=start, strides=strides)
+    return view.moved(image.buffer, start, strides)
 
 
 def _paired_dimensions(origin: View, image: View) -> list[Dimension]:
