@@ -1,7 +1,7 @@
 """How long a placed program takes.
 
-`plan` reads the IR once, into steps and loops whose indices are known. `core` plays them on one
-timeline per engine, with `hazards` for what a step waits for and `channel` for the DMA bandwidth.
+`plan` reads the IR once, into steps and loops whose indices are known. `core` plays them, with
+`hazards` for what a step waits for, `streams` for the engines and `channel` for DMA and ports.
 `steady` finds the trend of a loop, and `skip` continues it over iterations that are not played.
 `resources` says what else a step holds. `waits` counts idle time, and `stalls` puts it into words.
 """

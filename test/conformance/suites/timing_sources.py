@@ -49,7 +49,7 @@ def rows():
 
 def _folders(folder, depth=_DEPTH):
     yield folder
-    if depth and not (folder / ".git").exists():
+    if depth == _DEPTH or (depth and not (folder / ".git").exists()):
         for child in sorted(folder.glob("[!.]*/")):
             yield from _folders(child, depth - 1)
 
