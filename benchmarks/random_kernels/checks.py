@@ -21,6 +21,7 @@ from nki_dialect.diagnostics import Code
 from nki_dialect.dialect import new_context
 from nki_dialect.text import parse_module, print_module
 from nki_frontend.pausing import collector_paused
+from nki_interpreter.checker import check_run
 from nki_interpreter.memory import FRESH_VARIABLE
 from nki_lowering.pipeline import parse_pipeline
 from nki_lowering.verify_allocation import VerifyAllocationPass
@@ -200,7 +201,7 @@ class _Checks:
         """Whether the checker finds any in the outputs."""
         inputs = self.case.inputs()
         tensors = inputs if has_data else [nki.TensorSpec(x.shape, x.dtype) for x in inputs]
-        findings = program._findings([tensors], is_legal=False)
+        findings = check_run(program._function(), [program._data(tensors)])
         return any(f.code in _UNDEFINED and f.severity == "error" for f in findings)
 
     def checker_is_right(self, traced: nki.Program, unrolled: nki.Program) -> None:

@@ -123,7 +123,9 @@ def jit(
 
 def prepared(launch: Launch) -> Program:
     if os.environ.get(PRECISION_VARIABLE) == "0":
-        return launch.trace(shows_values=True)._in_full_precision()
+        return (launch.traced or launch.trace(shows_values=True))._in_full_precision()
+    if launch.traced is not None:
+        return launch.traced.lower()
     return cached(launch.key, lambda: launch.trace(shows_values=True).lower())
 
 
@@ -137,6 +139,7 @@ def watched(kernel: Kernel, ranks: Callable[[], Sequence[Launch]]) -> AbstractCo
 
 
 def launched(kernel: Kernel, ranks: Callable[[], Sequence[Launch]], reference: bool) -> list[Any]:
+    ranks = functools.cache(ranks)
     with watched(kernel, ranks):
         launches = ranks()
         program = prepared(launches[0])

@@ -51,6 +51,8 @@ class Launch:
         kwargs: dict[str, object],
     ) -> None:
         self._contract, self._options = contract, options
+        self.traced: Program | None = None
+        """Left by a check, for the run that follows it."""
         self._is_repeatable = True
         self._tensors: list[tuple[str, object]] = []
         with self._at_definition():

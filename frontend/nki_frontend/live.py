@@ -71,9 +71,7 @@ class LiveValues:
                 action()
         pointer = stepper.values.get(value)
         if pointer is None or not stepper.knows(tile := pointer.tensors[0]):
-            raise _no_value(
-                "it follows from another core or rank, or from an argument without data"
-            )
+            raise _no_value("it follows from another core or rank, missing data or an illegal call")
         return Operand.of(Access.to(value)).array_in(tile, pointer).copy()
 
     def _check_has_a_value(self, view: NkiTensor) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -130,7 +130,10 @@ class Program:
             tensors = tuple(TensorSpec(kind.shape, kind.dtype) for kind in kinds)
         return review(self._findings([tensors]), ignored)
 
-    def _findings(self, ranks: Sequence[Sequence[object]], is_legal: bool = True) -> list[Finding]:
+    def _findings(
+        self, ranks: Sequence[Sequence[object]], errors: Collection[str] = ()
+    ) -> list[Finding]:
+        """`errors` are the codes of those that tracing went on from."""
         # Imported here, since most launches never check.
         from nki_frontend.checking.placement import placement_findings
         from nki_interpreter.checker import check_run
@@ -141,8 +144,8 @@ class Program:
         except KernelError as error:
             return error.findings
         with collector_paused():
-            placing = placement_findings(self._module) if is_legal else []
-            return placing + check_run(function, arrays)
+            placing = placement_findings(self._module) if not errors else []
+            return placing + check_run(function, arrays, Code.OUT_OF_BOUNDS in errors)
 
     def dump(self, *tensors: object, line: int, file: str | None = None) -> list[Dump]:
         """Every tensor that a source line writes in a run, each time that it does."""

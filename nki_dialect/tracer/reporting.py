@@ -3,20 +3,41 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 
-from nki_dialect.diagnostics import WARNING, Code, Finding, Frame, KernelError, KernelWarning, Note
+from nki_dialect.diagnostics import (
+    WARNING,
+    Code,
+    Finding,
+    Frame,
+    Iteration,
+    KernelError,
+    KernelWarning,
+    Note,
+)
 from nki_dialect.tracer.sites import current_stack
 
-COLLECTED: ContextVar[list[Finding] | None] = ContextVar("nki_findings", default=None)
+
+@dataclass
+class Collection:
+    also_warns: bool
+    """Whether the trace also serves a run, whose warnings must then be given as usual."""
+    iteration: Callable[[bool], tuple[Iteration, ...]]
+    """The current one. It is told whether the call has been recorded yet."""
+    findings: list[Finding] = field(default_factory=list)
+    excused_starts: set[Frame] = field(default_factory=set)
+
+
+COLLECTED: ContextVar[Collection | None] = ContextVar("nki_findings", default=None)
 
 
 @contextmanager
-def collecting(findings: list[Finding] | None) -> Iterator[None]:
+def collecting(collection: Collection | None) -> Iterator[None]:
     """With None, errors are raised again, for code that tries one form and then another."""
-    token = COLLECTED.set(findings)
+    token = COLLECTED.set(collection)
     try:
         yield
     finally:
@@ -33,21 +54,29 @@ def surviving() -> Iterator[None]:
 
 
 def survive(error: KernelError) -> None:
-    if (findings := COLLECTED.get()) is None:
+    if (collection := COLLECTED.get()) is None:
         raise error
-    findings += error.findings
+    for finding in error.findings:
+        where = collection.iteration(finding.code != Code.OUT_OF_BOUNDS)
+        collection.findings.append(replace(finding, iteration=where))
 
 
-def advise(stack: Sequence[Frame], code: Code, message: str, notes: Sequence[Note] = ()) -> bool:
-    """Give a check a warning. Says whether one is collecting."""
-    if (findings := COLLECTED.get()) is not None:
-        findings.append(Finding.at(stack, code, WARNING, message, notes))
-    return findings is not None
+def advise(stack: Sequence[Frame], code: Code, message: str, notes: Sequence[Note] = ()) -> None:
+    """A warning that only a check gives."""
+    if (collection := COLLECTED.get()) is not None:
+        collection.findings.append(Finding.at(stack, code, WARNING, message, notes))
+
+
+def excuse_start_partition() -> None:
+    """For a classic form that the vendor's compiler is free to lower in some legal way."""
+    if (collection := COLLECTED.get()) is not None:
+        collection.excused_starts.update(current_stack()[:1])
 
 
 def warn_at(stack: Sequence[Frame], code: Code, message: str) -> None:
     """A warning that a plain run gives too."""
-    if not advise(stack, code, message):
+    advise(stack, code, message)
+    if (collection := COLLECTED.get()) is None or collection.also_warns:
         finding = Finding.at(stack, code, WARNING, message)
         warnings.warn_explicit(message, KernelWarning, finding.file, finding.line)
 

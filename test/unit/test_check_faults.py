@@ -80,6 +80,59 @@ def test_what_an_earlier_iteration_left_at_an_address_is_not_data():
     bug_and_twin(kernel, "uninitialized-read")
 
 
+def test_computing_on_padding_does_not_make_an_alias():
+    def kernel(x, bug):
+        weights, padded = pinned((128, 64), 192 if bug else 256), pinned((128, 64), 0)
+        nisa.dma_copy(dst=weights, src=x[:, :64])
+        nisa.dma_copy(dst=padded[:, :40], src=x[:, :40])
+        nisa.activation(padded, nl.exp, padded)
+        return stored(padded[:, :40]), stored(weights)
+
+    assert bug_and_twin(kernel, "clobbered-tile").tile == "weights"
+
+
+@pytest.mark.parametrize(("address", "severity"), [(0, "warning"), (16, "error")])
+def test_a_forgotten_load_into_reused_memory(address, severity):
+    def kernel(x, bug):
+        first = pinned((128, 8), 0)
+        nisa.dma_copy(dst=first, src=x[:, :8])
+        early = stored(first)
+        second = pinned((128, 8), address)
+        if not bug:
+            nisa.dma_copy(dst=second, src=x[:, :8])
+        return early, stored(second[:, :4])
+
+    assert bug_and_twin(kernel, "uninitialized-read").severity == severity
+
+
+def test_a_loop_of_unknown_length_may_fill_an_output():
+    def kernel(x, count):
+        out, start = hbm((128, 32)), nl.zeros((1, 1), nl.int32)
+        for _ in nl.dynamic_range(nisa.scalar_load(count)):
+            nisa.dma_copy(dst=out[:, nl.ds(nisa.scalar_load(start), 8)], src=x[:, :8])
+            nisa.tensor_scalar(start, start, nl.add, 8)
+        return out
+
+    assert found(kernel, SHAPE_ONLY, nki.TensorSpec((1, 1), nl.int32)) == []
+    assert found(kernel, SHAPE_ONLY, np.array([[3]], np.int32)) == [("unwritten-output", "error")]
+
+
+@pytest.mark.parametrize("loop", [range, nl.affine_range])
+def test_an_error_of_tracing_has_its_iteration(loop):
+    def kernel(x):
+        for i in loop(4):
+            fetch(x[:, nl.ds(40 * i, 40)])
+
+    assert only(nki.check(kernel)(SHAPE_ONLY), "out-of-bounds").iteration[0].number == 3
+
+
+def test_a_constant_is_no_race():
+    def kernel():
+        return stored(nl.load(nl.shared_constant(ramp(4, 4))))
+
+    assert found(nki.jit(kernel)[2]) == []
+
+
 def test_a_broken_placement_in_the_text():
     def kernel(x):
         return stored(nl.add(fetch(x[:, :64]), fetch(x[:, 64:])))
@@ -208,6 +261,10 @@ def plain_sum(state, column, i):
     state += column
 
 
+def two_sums(state, column, i):
+    state[...] = state + column + column
+
+
 def declared_sum(state, column, i):
     state[...] = cl.loop_reduce(column.broadcast_to((128, 8)) * 1, np.add, loop_indices=[i])
 
@@ -221,6 +278,7 @@ def own_column(state, column, i):
     [
         *((update, {"error"}) for update in (recurrence, two_operators, neighbour)),
         (plain_sum, {"warning"}),
+        (two_sums, {"warning"}),
         (declared_sum, set()),
         (own_column, set()),
     ],
@@ -277,6 +335,17 @@ def test_a_race_is_found_whichever_core_is_ahead(writer, x):
     finding = bug_and_twin(nki.jit(kernel)[2], "core-race", x)
     lines = {text_at(finding), text_at(finding.notes[0])}
     assert lines == {"nisa.dma_copy(dst=out, src=scratch)", "nisa.dma_copy(dst=scratch, src=x)"}
+
+
+def test_a_barrier_on_another_tensor_is_a_warning():
+    def kernel(x, bug):
+        out, scratch, me = hbm((2, *x.shape)), hbm((2, *x.shape)), nl.program_id(0)
+        nisa.dma_copy(dst=scratch[me], src=x)
+        nisa.core_barrier(data=out if bug else scratch, cores=(0, 1))
+        nisa.dma_copy(dst=out[me], src=scratch[1 - me])
+        return out
+
+    assert bug_and_twin(nki.jit(kernel)[2], "core-race").severity == "warning"
 
 
 def test_two_writes_race_unless_they_are_the_same():

@@ -34,6 +34,10 @@ def test_silenced():
 def test_swallowed():
     assert (with_fallback(5) == 1).all()
 
+def test_traced_once(capsys):
+    nki.jit(lambda: print("tracing"))()
+    assert capsys.readouterr().out.count("tracing") == 1
+
 def test_negative():
     with pytest.raises(IndexError):
         copy(X, 6)
@@ -51,7 +55,7 @@ def test_the_flag_checks_and_counts_every_launch(tmp_path):
         text=True,
     )
     assert done.returncode == 1, done.stderr
-    assert "nki: 5 kernels run, 3 failed (1 as expected)" in done.stdout
+    assert "nki: 6 kernels run, 3 failed (1 as expected)" in done.stdout
     failed = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
     assert failed == ["test_suite.py::test_lucky", "test_suite.py::test_swallowed"]
     assert "[unwritten-output]" in done.stdout

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
-from nki_dialect.tracer.reporting import collecting
+from nki_dialect.diagnostics import ERROR, WARNING, Code, Finding, Iteration, KernelError
+from nki_dialect.tracer.recorder import ACTIVE
+from nki_dialect.tracer.records import Loop
+from nki_dialect.tracer.reporting import Collection, collecting
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.python_subset import refused_python
 from nki_frontend.checking.review import known_codes, review
@@ -49,15 +52,35 @@ def multi_rank_check(
     return review(launch_findings(launches_of(kernel, world_size, per_rank_inputs)), ignored)
 
 
-def launch_findings(ranks: Sequence[Launch]) -> list[Finding]:
-    traced: list[Finding] = []
+def launch_findings(ranks: Sequence[Launch], *, also_warns: bool = False) -> list[Finding]:
+    """A trace without errors is left with the first launch, so that its Python runs only once."""
+    traced = Collection(also_warns, _current_iteration)
     try:
         with collecting(traced):
             program = ranks[0].trace(shows_values=True)
     except KernelError as error:
-        return traced + error.findings
-    errors = {finding.code for finding in traced if finding.severity == ERROR}
-    found = program._findings([launch.given_tensors() for launch in ranks], is_legal=not errors)
-    # A slice that is out of bounds would be reported again at each instruction that uses it.
-    repeated = errors & {Code.OUT_OF_BOUNDS}
-    return traced + [finding for finding in found if finding.code not in repeated]
+        return traced.findings + error.findings
+    errors = {finding.code for finding in traced.findings if finding.severity == ERROR}
+    ranks[0].traced = None if errors else program
+    found = program._findings([launch.given_tensors() for launch in ranks], errors)
+    excused = {(place.file, place.line) for place in traced.excused_starts}
+    return traced.findings + [
+        replace(finding, severity=WARNING)
+        if finding.code == Code.START_PARTITION and (finding.file, finding.line) in excused
+        else finding
+        for finding in found
+    ]
+
+
+def _current_iteration(has_arrived: bool) -> tuple[Iteration, ...]:
+    if (recorder := ACTIVE.get()) is None:
+        return ()
+    if not has_arrived:  # a plain loop is seen to advance only when something is recorded
+        recorder.arrive()
+    levels, scope = [], recorder.nesting.scope
+    while scope.parent is not None:
+        if isinstance(loop := scope.part_of, Loop) and (header := loop.id.header).is_users:
+            file, line, _ = header.code.frame(header.position)
+            levels.append(Iteration(file, line, len(loop.iterations) - 1))
+        scope = scope.parent
+    return tuple(reversed(levels))

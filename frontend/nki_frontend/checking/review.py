@@ -13,7 +13,7 @@ from nki_frontend.checking.findings import Findings, source_line
 FIXES = {
     Code.UNINITIALIZED_READ: "write these elements first, as with nisa.memset, or leave them out",
     Code.UNWRITTEN_OUTPUT: "store the rest, such as the last partial tile, or shrink the output",
-    Code.CLOBBERED_TILE: "move a tile, or give the ring more slots; addresses count bytes",
+    Code.CLOBBERED_TILE: "move a tile or add a slot, counting in bytes; to alias, use a view",
     Code.OVER_CAPACITY: "use smaller tiles or a lower address, or keep fewer tiles live at once",
     Code.OUT_OF_BOUNDS: "shorten the last tile, or clamp, mask or skip the index",
     Code.START_PARTITION: "bring the rows to a legal partition first, with nisa.dma_copy",
@@ -48,12 +48,17 @@ def review(raw: Iterable[Finding], ignored: frozenset[str], *, silences: bool = 
     for finding in sorted(raw, key=lambda finding: finding.severity != ERROR):
         callers = [(note.file, note.line) for note in finding.notes if note.message == CALLED_FROM]
         stack = (finding.file, finding.line), *callers
-        if finding.code not in ignored and (finding.code, stack) not in kept:
+        key = (
+            finding.code,
+            stack,
+            re.sub(r"\d+", "", finding.tile or ""),
+        )  # a name may hold an index
+        if finding.code not in ignored and key not in kept:
             for file in {finding.file, *(note.file for note in finding.notes)}:
                 linecache.checkcache(file)
             if not silences or not any(finding.code in _silenced_at(*place) for place in stack):
                 fix = finding.fix or FIXES.get(Code(finding.code))
-                kept[finding.code, stack] = replace(finding, fix=fix)
+                kept[key] = replace(finding, fix=fix)
     return Findings(kept.values())
 
 

@@ -26,7 +26,7 @@ from nki_dialect.tracer.index_tiles import Mask, OverhangingView, Ramp, whole_bo
 from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.records import Record
-from nki_dialect.tracer.reporting import COLLECTED, collecting
+from nki_dialect.tracer.reporting import COLLECTED, collecting, excuse_start_partition
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import transfers
@@ -94,6 +94,8 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
 
 
 def _fill(place: NkiTensor, value: float, selection: Selection) -> None:
+    if place.partition:
+        excuse_start_partition()
     if not selection.terms:
         transfers.assign(in_bounds(place), value)
         return

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -161,8 +162,9 @@ def profile(func: Callable[..., Any] | None = None, **options: Any) -> Any:
 def simulate_kernel(kernel: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
     """Run a classic kernel on arrays."""
     classic = _as_classic(kernel)
-    with launching.watched(classic, lambda: [classic._launch(args, kwargs)]):
-        launch = classic._launch(args, kwargs)
+    ranks = functools.cache(lambda: [classic._launch(args, kwargs)])
+    with launching.watched(classic, ranks):
+        (launch,) = ranks()
         program = launching.prepared(launch)
         try:
             return program.run(*launch.tensors())

@@ -27,6 +27,7 @@ from nki_dialect.tracer.index_tiles import (
     whole_box,
 )
 from nki_dialect.tracer.masked_copies import part_of, selected_by
+from nki_dialect.tracer.reporting import excuse_start_partition
 from nki_dialect.tracer.scopes import forgotten
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import GatherView, NkiTensor, Wrapper
@@ -114,6 +115,8 @@ def select(mask: Mask, shape: Shape) -> Selection | None:
 
 def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
     """The part of an operand that pairs with `box` of `shape`."""
+    if box[0].start:
+        excuse_start_partition()
     if view.shape != shape and view.size == math.prod(shape) and type(view) is NkiTensor:
         view = view.reshape(shape)
     if view.shape == shape:

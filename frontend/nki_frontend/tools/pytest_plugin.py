@@ -41,7 +41,7 @@ class CheckPlugin:
     def _watch(self, kernel: Kernel, ranks: Callable[[], Sequence[Launch]]) -> Iterator[None]:
         findings, raised = Findings(), None
         try:
-            findings = review(launch_findings(ranks()), self._ignored)
+            findings = review(launch_findings(ranks(), also_warns=True), self._ignored)
             yield
         except Exception as error:
             raised = "".join(traceback.format_exception_only(error)).strip()
@@ -68,10 +68,14 @@ class CheckPlugin:
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
+        if report.when == "setup" and report.passed:
+            return report  # what a fixture launched counts against the test
         records, self._unreported = self._unreported, []
+        if hasattr(report, "wasxfail"):
+            records = [record | {"expected": record["failed"]} for record in records]
         setattr(report, _LAUNCHES, [record | {"test": item.nodeid} for record in records])
         faults = [record for record in records if record["failed"] and not record["expected"]]
-        if faults and report.passed and report.when != "setup":
+        if faults and report.passed:
             report.outcome = "failed"
             report.longrepr = "\n\n".join(dict.fromkeys(map(_describe, faults)))
         return report

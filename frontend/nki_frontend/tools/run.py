@@ -27,7 +27,7 @@ from nki_frontend.tools.comparison import (
 from nki_frontend.tools.outputs import check_destinations, format_array, write_arrays
 from nki_frontend.tools.progress_bar import showing_progress
 from nki_frontend.tools.run_options import parse_options, settle_options
-from nki_frontend.tools.sources import is_python, load_function, users_code
+from nki_frontend.tools.sources import UsersCodeError, is_python, load_function, users_code
 from nki_frontend.tools.subject import PythonSubject, Subject, TextSubject
 from nki_interpreter.memory import Array
 from nki_interpreter.timing import Estimate
@@ -39,6 +39,7 @@ class _Outcome:
     findings: Findings = field(default_factory=Findings)
     outputs: dict[str, Array] = field(default_factory=dict)
     comparisons: list[Comparison] = field(default_factory=list)
+    exception: str | None = None
     memory: MemoryUse | None = None
     estimate: Estimate | None = None
 
@@ -56,10 +57,14 @@ def _main(options: argparse.Namespace) -> bool:
     with (
         showing_progress(shows_progress, at_once=bool(options.progress)),
         redirect_stdout(sys.stderr) if options.json else nullcontext(),
-        users_code(),
     ):
         try:
-            _work(options, outcome)
+            with users_code():
+                _work(options, outcome)
+        except UsersCodeError as error:
+            if not options.json:
+                raise
+            outcome.exception = str(error)
         except KernelError as error:
             if not options.check and not options.json:
                 raise
@@ -75,7 +80,9 @@ def _main(options: argparse.Namespace) -> bool:
         if options.check:
             sys.stdout.flush()
             print(outcome.findings, file=sys.stderr)
-    return bool(outcome.findings) or not all(each.matches for each in outcome.comparisons)
+    return bool(outcome.findings or outcome.exception) or not all(
+        each.matches for each in outcome.comparisons
+    )
 
 
 def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
@@ -177,6 +184,7 @@ def _as_json(outcome: _Outcome) -> dict[str, object]:
             for name, array in outcome.outputs.items()
         ],
         "comparisons": list(map(asdict, outcome.comparisons)),
+        "exception": outcome.exception,
         "memory": outcome.memory and asdict(outcome.memory),
         "estimate": outcome.estimate and outcome.estimate.to_dict(),
     }

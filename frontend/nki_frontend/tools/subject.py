@@ -149,7 +149,7 @@ class PythonSubject(Subject):
 
     @cached_property
     def source(self) -> Program:
-        return self._launch.trace(shows_values=True)
+        return self._launch.traced or self._launch.trace(shows_values=True)
 
     def findings(self) -> list[Finding]:
         refused = refused_python(self._kernel) if self._options.python_subset else []

@@ -46,66 +46,87 @@ def stamp(op: Instruction, touch: Touch, nest: Nest) -> None:
     shadow.stamps.write(touch.window, nest.clock)
 
 
-def check_read(op: Instruction, touch: Touch, nest: Nest, log: Log) -> None:
-    stamps = touch.shadow.stamps
-    if stamps is None or not log.is_new(Code.LOOP_DEPENDENCE, op):
-        return
-    latest = stamps.highest(touch.window)
-    for level in reversed(nest.levels):
-        if latest < level.entered or not level.number or not _is_affine(level.loop):
-            continue
-        if latest >= level.advanced:
-            if stamps.cells is None:
-                continue
-            times = stamps.read(touch.window)
-            if not ((times >= level.entered) & (times < level.advanced)).any():
-                continue
-        _report(op, touch, level.loop, nest, log)
-        return
+class Carried:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._reductions: dict[tuple[Operation, SSAValue], bool] = {}
 
+    def check_read(self, op: Instruction, touch: Touch, nest: Nest) -> None:
+        stamps, root = touch.shadow.stamps, touch.tile.root
+        if stamps is None or not self._log.is_new(Code.LOOP_DEPENDENCE, op):
+            return
+        latest = stamps.highest(touch.window)
+        for level in reversed(nest.levels):
+            if latest < level.entered or not level.number or not _is_affine(level.loop):
+                continue
+            if latest >= level.advanced:
+                if stamps.cells is None:
+                    continue
+                times = stamps.read(touch.window)
+                if not ((times >= level.entered) & (times < level.advanced)).any():
+                    continue
+            if (level.loop, root) not in self._reductions:
+                self._reductions[level.loop, root] = _is_a_reduction(level.loop, root)
+            is_reduction = self._reductions[level.loop, root]
+            if not (is_reduction and touch.field == "dst"):  # a matmul may sum across the loop
+                self._report(op, touch, level.loop, nest, is_reduction)
+                return
 
-def _report(op: Instruction, touch: Touch, loop: Operation, nest: Nest, log: Log) -> None:
-    root, name = touch.tile.root, touch.tile.label
-    users = [
-        (user, own)
-        for user in loop.walk()
-        if isinstance(user, Instruction)
-        if (own := [access for access in accesses(user) if access.root is root])
-    ]
-    writer = next(user for user, own in users if any(Use.WRITE in access.use for access in own))
-    notes = [note_at(writer, f"`{name}` is written here"), note_at(loop, "in this affine_range")]
-    if _is_a_reduction(users):
-        severity, fix = WARNING, "use nl.loop_reduce, or nl.sequential_range"
-        message = (
-            f"`{name}` is reduced across an affine_range, which the vendor's compiler may refuse"
+    def _report(
+        self, op: Instruction, touch: Touch, loop: Operation, nest: Nest, is_reduction: bool
+    ) -> None:
+        root, name = touch.tile.root, touch.tile.label
+        writer = next(
+            user
+            for user in _instructions(loop)
+            if any(access.root is root and Use.WRITE in access.use for access in accesses(user))
         )
-    else:
-        severity, fix = ERROR, "use nl.sequential_range"
-        message = f"{op.name} reads what an earlier iteration of an affine_range left in `{name}`"
-    log.report(Code.LOOP_DEPENDENCE, severity, op, message, name, nest.position(), notes, fix)
+        notes = [
+            note_at(writer, f"`{name}` is written here"),
+            note_at(loop, "in this affine_range"),
+        ]
+        if is_reduction:
+            severity, fix = WARNING, "use nl.loop_reduce, or nl.sequential_range"
+            message = f"`{name}` is reduced across an affine_range, which the vendor may refuse"
+        else:
+            severity, fix = ERROR, "use nl.sequential_range"
+            message = f"{op.name} reads what an earlier iteration left in `{name}`"
+        position = nest.position()
+        self._log.report(Code.LOOP_DEPENDENCE, severity, op, message, name, position, notes, fix)
 
 
-def _is_a_reduction(users: list[tuple[Instruction, list[Access]]]) -> bool:
-    """Whether the loop only ever combines each part of the tensor with more, by one operator."""
+def _instructions(loop: Operation) -> list[Instruction]:
+    return [op for op in loop.walk() if isinstance(op, Instruction)]
+
+
+def _is_a_reduction(loop: Operation, root: SSAValue) -> bool:
+    """Whether each part of the tensor is only combined with more by one operator, and put back."""
     operators: dict[Hashable, Operator] = {}
     made_from: dict[SSAValue, Hashable] = {}
-    for op, own in users:
-        reads = [access for access in own if access.use is Use.READ]
-        written = {_part(access) for access in own if Use.WRITE in access.use}
-        if not reads:
-            is_put_back = (
-                isinstance(op, _COPIES) and made_from.get(Access.to(op.src).root) in written
-            )
-            if is_put_back or isinstance(op, ops.MemsetOp | ops.MatmulOp):
-                continue
+    is_put_back = False
+    for op in _instructions(loop):
+        operands = list(accesses(op))
+        carried = [
+            a for a in operands if a.use is Use.READ and (a.root is root or a.root in made_from)
+        ]
+        dst = next((access for access in operands if access.field == "dst"), None)
+        if not carried:
+            is_put_back |= isinstance(op, ops.MatmulOp) and dst is not None and dst.root is root
+            continue
+        part = made_from.get(carried[0].root) or _part(carried[0])
+        if len(carried) > 1 or dst is None:
             return False
-        operator, part = _combining(op, reads[0].field), _part(reads[0])
-        if len(reads) > 1 or operator not in _ASSOCIATIVE or not written <= {part}:
+        if not isinstance(op, _COPIES):
+            operator = _combining(op, carried[0].field)
+            if operator not in _ASSOCIATIVE or operators.setdefault(part, operator) is not operator:
+                return False
+        if dst.root is root and _part(dst) == part:
+            is_put_back = True
+        elif dst.root is not root and loop.is_ancestor(dst.root.owner):
+            made_from[dst.root] = part
+        else:
             return False
-        if operators.setdefault(part, operator) is not operator:
-            return False
-        made_from[next(iter(accesses(op))).root] = part
-    return True
+    return is_put_back
 
 
 def _part(access: Access) -> Hashable:
@@ -123,8 +144,12 @@ def _combining(op: Instruction, field: str) -> Operator | None:
             return operator
         case ops.TensorScalarOp(op0=operator, op1=None), _:
             return operator
-        case ops.ScalarTensorTensorOp(op1=operator), "operand1":
-            return operator
+        case ops.ScalarTensorTensorOp(op1=last) | ops.TensorScalarOp(op1=last), "operand1":
+            return last
+        case ops.TensorScalarOp(op0=first, op1=second), _ if first is second:
+            return first
+        case ops.ActivationOp(op=Operator.copy), "bias":
+            return Operator.add
         case ops.DmaComputeOp(), _:
             return Operator.add
     return None

@@ -58,6 +58,7 @@ class Checker(Stepper):
         self._registers: dict[LaneState | None, Array] = {}
         self._scalars: dict[SSAValue, int] = {}
         """The marks of the scalars that are undefined, which also count as unknown."""
+        self._carried = carried.Carried(log)
         self._clobbered: list[int] = []
 
     def run_program(self, op: ops.ScopeOp) -> None:
@@ -67,6 +68,10 @@ class Checker(Stepper):
 
     def fault(self, error: KernelError) -> None:
         self._log.adopt(error, iterations(self.nest.position()))
+
+    def misplaced(self, error: KernelError) -> None:
+        if not self._survey.has_reported_slices:
+            self.fault(error)
 
     # Undefined scalars.
 
@@ -99,7 +104,7 @@ class Checker(Stepper):
         window = _placed(self._survey.window(access), at, shadow.marks.shape[1])
         touch = Touch(access.field, tile, shadow, window)
         if tile.address is not None:
-            self._memories[tile.type.space].arrive(op, touch)
+            self._memories[tile.type.space].arrive(op, touch, self.declared_at[tile.root])
         return touch
 
     def assume_written(self, op: Instruction, operand: Operand, tile: Tile, at: Any) -> None:
@@ -144,7 +149,7 @@ class Checker(Stepper):
             self._history.publish()
 
         # A gather may overwrite its own indices, and a meeting must be matched on its real terms.
-        needs_flow = step.marks or profile.always_flows
+        needs_flow = step.marks or profile.always_flows or (not is_known and "index" in touches)
         results = flow(step) if needs_flow and not isinstance(op, Meeting) else {}
         contests = self._contests(call, profile, touches)
         is_known = self.perform(call, is_known)
@@ -173,7 +178,7 @@ class Checker(Stepper):
         touch = Touch(role.field, tile, self._survey.cells.shadow(tile), window)
         first = pointer.partition
         if tile.address is not None:
-            self._memories[tile.type.space].arrive(op, touch)
+            self._memories[tile.type.space].arrive(op, touch, self.declared_at[tile.root])
             first += tile.address[0]
         if first % role.starts_every and self._log.is_new(Code.START_PARTITION, op):
             rows = window.shape[0]
@@ -231,7 +236,7 @@ class Checker(Stepper):
         if role.is_contested:
             self._history.read(op, touch)
         if role.may_carry and not role.writes:
-            carried.check_read(op, touch, self.nest, self._log)
+            self._carried.check_read(op, touch, self.nest)
 
     def _marks(self, op: Instruction, touch: Touch) -> Array | None:
         """Those that a read finds. What memory lacks becomes the mark of this very read."""
@@ -239,10 +244,10 @@ class Checker(Stepper):
         highest = shadow.marks.highest(touch.window)
         marks = shadow.marks.read(touch.window) if highest else None
         if highest >= TAKEN.start and touch.tile.is_pinned:
-            marks = self._memories[touch.tile.type.space].read(touch)
+            marks = self._memories[touch.tile.type.space].read(op, touch)
             highest = int(marks.max())
         if shadow.tenant is not None:
-            shadow.tenant.was_read = True
+            shadow.tenant.read_at = self.executed
         if marks is None or not highest:
             return None
         marks = marks.copy()
@@ -287,9 +292,13 @@ class Checker(Stepper):
             step.marks["dst"] = marks
         if self._follows_non_finite:
             self._mark_given(step, dst)
-        if self.target.accumulates_onto_any_data:
-            return
+        if shadow.stamps is not None:
+            self._carried.check_read(op, dst, self.nest)
         writer = 0 if shadow.foreign is None else shadow.foreign.highest(dst.window)
+        if is_unwritten and dst.tile.is_pinned:
+            others = (alias.shadow.foreign for alias in self._memories[Space.PSUM].aliases_of(dst))
+            writer = max([writer, *(int(other.array().max()) for other in others if other)])
+        writer *= not self.target.accumulates_onto_any_data
         if writer or (is_unwritten and marks is not None):
             message = (
                 f"{op.name} adds onto elements of `{dst.tile.label}` that no matmul wrote, "

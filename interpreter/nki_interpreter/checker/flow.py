@@ -263,9 +263,9 @@ def _copy_predicated(op: ops.CopyPredicatedOp, step: Step) -> Marked:
 def _gather(
     op: ops.GatherOp | ops.LocalGatherOp | ops.IndirectReadOp | ops.IndirectWriteOp, step: Step
 ) -> Marked:
-    if not step.knows("index"):
-        return {}
     (source,) = step.call.tensors.keys() - {"dst", "index"}
+    if not step.knows("index"):
+        return {"dst": step.rows(source).min(axis=1, keepdims=True)}
     dst = step.untouched("dst")
     step.run(dst=dst, **{source: step.whole(source)})
     if isinstance(op, ops.GatherOp):

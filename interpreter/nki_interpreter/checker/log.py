@@ -45,7 +45,7 @@ class Log:
         self.racing_lines: set[frozenset[object]] = set()
         self.psum_writers: list[Operation] = []
         self._psum_marks: dict[Operation, int] = {}
-        self._reported: set[tuple[Code, Operation]] = set()
+        self._reported: set[tuple[object, ...]] = set()
 
     def is_new(self, code: Code, op: Operation) -> bool:
         return (code, op) not in self._reported
@@ -61,8 +61,8 @@ class Log:
         notes: Iterable[Note | None] = (),
         fix: str | None = None,
     ) -> None:
-        if self.is_new(code, op):
-            self._reported.add((code, op))
+        if (code, op, tile) not in self._reported:
+            self._reported.update(((code, op), (code, op, tile)))
             stack, related, where = call_stack(op), filter(None, notes), iterations(position)
             self.findings.append(
                 Finding.at(

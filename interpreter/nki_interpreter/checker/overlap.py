@@ -1,9 +1,8 @@
 """Placed tiles that share bytes.
 
 A tile holds the bytes that it wrote last. When another writes them, its marks say who took them.
-A pinned tile that reads bytes which it never wrote is an alias of their holder, and from then on
-the two see each other's data. The exception is data that its own tile has used already, if the
-reader is a later tile of the same line or has been written in part: that is merely left over.
+A pinned tile that reads bytes which it never wrote is an alias of their holder, and goes on seeing
+the holder's data, unless `_is_left_over` says that the two only happen to lie in one place.
 """
 
 from __future__ import annotations
@@ -13,6 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from xdsl.ir import Operation
 
+from nki_dialect.diagnostics import WARNING, Code
 from nki_interpreter.checker.log import Log, place_of
 from nki_interpreter.checker.marks import Marks
 from nki_interpreter.checker.origins import TAKEN, UNWRITTEN, Taker
@@ -29,11 +29,13 @@ class _Tenant:
     tile: Tile
     marks: Marks
     box: Box
+    declared_at: int
     rivals: dict[_Tenant, None] = field(default_factory=dict)
     """Those that overlap it and hold some bytes, while it does."""
     aliases: set[_Tenant] = field(default_factory=set)
-    was_read: bool = False
-    """Since it was last written."""
+    """Those whose writes it is meant to see."""
+    read_at: int | None = None
+    """When it was last read, unless it has been written since."""
     holds_at_least: int = 0
 
     def part(self, cells: Array, box: Box) -> Array:
@@ -57,18 +59,18 @@ class Occupancy:
         self._log = log
         self._holders: dict[_Tenant, None] = {}
 
-    def arrive(self, op: Operation, touch: Touch) -> None:
+    def arrive(self, op: Operation, touch: Touch, declared_at: int) -> None:
         """Before any access. An automatic tile takes all its bytes when it is first touched."""
         if touch.shadow.tenant is None:
             assert touch.tile.address is not None
             (top, byte), marks = touch.tile.address, touch.shadow.marks
             left = byte // touch.shadow.cell
             box = top, top + marks.shape[0], left, left + marks.shape[1]
-            touch.shadow.tenant = tenant = _Tenant(touch.tile, marks, box)
+            touch.shadow.tenant = tenant = _Tenant(touch.tile, marks, box, declared_at)
             if not touch.tile.is_pinned:
                 self._take(op, tenant, box, None)
 
-    def read(self, touch: Touch) -> Array:
+    def read(self, op: Operation, touch: Touch) -> Array:
         """The marks that a pinned tile finds where it does not hold the bytes itself."""
         tenant: _Tenant = touch.shadow.tenant
         seen = tenant.marks.array().copy()
@@ -81,13 +83,29 @@ class Occupancy:
             before = np.count_nonzero(touch.window.elements_of(seen) >= lowest)
             np.copyto(ours, theirs, where=(ours >= lowest) & (theirs < TAKEN.start))
             if np.count_nonzero(touch.window.elements_of(seen) >= lowest) < before:
-                tenant.aliases.add(holder)
-                holder.aliases.add(tenant)
+                self._link(op, tenant, holder)
         return touch.window.elements_of(seen)
+
+    def _link(self, op: Operation, reader: _Tenant, holder: _Tenant) -> None:
+        ours, theirs = reader.tile, holder.tile
+        is_no_cast = ours.type.dtype is theirs.type.dtype
+        if is_no_cast and holder not in reader.aliases and _was_done(holder, before=reader):
+            message = (
+                f"nothing has written `{ours.label}`, so {op.name} reads what `{theirs.label}` "
+                "left at its address; if that is meant, use a view"
+            )
+            notes = place_of(ours), place_of(theirs)
+            self._log.report(Code.UNINITIALIZED_READ, WARNING, op, message, ours.label, (), notes)
+        reader.aliases.add(holder)
+        if not ours.was_written:  # else it may only have been reading its own padding
+            holder.aliases.add(reader)
+
+    def aliases_of(self, touch: Touch) -> list[Tile]:
+        return [alias.tile for alias in touch.shadow.tenant.aliases if alias in self._holders]
 
     def write(self, op: Operation, touch: Touch) -> None:
         tenant: _Tenant = touch.shadow.tenant
-        tenant.was_read = False
+        tenant.read_at = None
         window, (top, _, left, right) = touch.window, tenant.box
         if tenant in self._holders and not tenant.rivals:
             return
@@ -139,8 +157,21 @@ class Occupancy:
         tenant.rivals, tenant.holds_at_least = {}, 0
 
 
+def _was_done(holder: _Tenant, before: _Tenant) -> bool:
+    """Whether its data had been used when the other tile was allocated."""
+    return holder.read_at is not None and holder.read_at <= before.declared_at
+
+
 def _is_left_over(reader: _Tenant, holder: _Tenant) -> bool:
-    if not holder.was_read or holder in reader.aliases:
+    if holder in reader.aliases:
         return False
-    same_line = holder.tile.definition.location == reader.tile.definition.location
-    return same_line or reader.tile.was_written
+    ours, theirs, is_used = reader.tile, holder.tile, holder.read_at is not None
+    same_line = theirs.definition.location == ours.definition.location
+    if is_used and (same_line or (ours.label, ours.type) == (theirs.label, theirs.type)):
+        return True  # an earlier turn of a ring
+    common = _common(reader.box, holder.box)
+    is_askew = common not in (reader.box, holder.box)
+    if ours.was_written:
+        is_a_part = common == holder.box != reader.box
+        return is_askew or _was_done(holder, before=reader) or (is_used and not is_a_part)
+    return is_askew and _was_done(holder, before=reader)

@@ -8,6 +8,8 @@ import ml_dtypes
 import numpy as np
 
 from nki_dialect.dtypes import DType
+from nki_dialect.enums import Engine
+from nki_dialect.ops import TensorCopyOp
 from nki_dialect.ops.instruction import Instruction
 from nki_interpreter.engines import Call, Decoded, compute
 from nki_interpreter.memory import Array
@@ -27,7 +29,9 @@ def is_at_risk(decoded: Decoded) -> bool:
     dtypes = {name: operand.access.view.dtype for name, operand in decoded.operands.items()}
     match decoded.meaning:
         case Move(source):
-            converts = dtypes["dst"] is not dtypes[source]
+            on_scalar_engine = decoded.constants.get("engine") is Engine.scalar
+            is_cast = on_scalar_engine and isinstance(decoded.op, TensorCopyOp)
+            converts = is_cast or dtypes["dst"] is not dtypes[source]
             return converts and _is_wide_integer(dtypes[source]) and _is_wide_integer(dtypes["dst"])
         case Compute(domain=domain) if domain == FLOAT:
             read = [dtypes[name] for name, operand in decoded.operands.items() if operand.reads]

@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
+from nki_dialect.analysis.access import Access
 from nki_dialect.diagnostics import ERROR, WARNING, Code, note_at
+from nki_dialect.ops import CoreBarrierOp
 from nki_interpreter.checker.log import Log, place_of
 from nki_interpreter.checker.marks import Marks
 from nki_interpreter.checker.shadow import Touch
@@ -22,6 +24,8 @@ from nki_interpreter.stepping import Stepper
 from nki_interpreter.world import Seat, Visit
 
 _WRITES, _READS = 0, 1
+_PERHAPS_SAME = "; that is harmless only if the values are the same"
+_OTHER_TENSORS = " but a barrier whose `data` is another tensor"
 
 
 class _Access(NamedTuple):
@@ -44,6 +48,8 @@ class History:
         self._seat, self._stepper, self._log, self._peers = seat, stepper, log, peers
         peers[seat] = self
         self.clock: dict[Seat, int] = {}
+        self.guarded: dict[SSAValue | None, dict[Seat, int]] = {}
+        """The clock at the last barrier on each tensor, and under None at any other meeting."""
         self.accesses: list[_Access] = []
         self._numbers: dict[Operation, int] = {}
         self._unpublished: list[tuple[Touch, int, int]] = []
@@ -61,7 +67,13 @@ class History:
         for other in self._others(touch):
             if (number := other.writes.highest(touch.window)) > other.heard:
                 self._report(op, touch, "reads", other, number, "writes", ERROR)
+            elif number > self._guarded(touch, other.core):
+                self._report(op, touch, "reads", other, number, "writes", WARNING, _OTHER_TENSORS)
         self._note(op, touch, _READS)
+
+    def _guarded(self, touch: Touch, core: int) -> int:
+        seat, clocks = Seat(self._seat.rank, core), (touch.tile.root, None)
+        return max(self.guarded.get(key, {}).get(seat, 0) for key in clocks)
 
     def conflicts(self, touch: Touch) -> list[Conflict]:
         """For a write that is about to happen."""
@@ -82,7 +94,9 @@ class History:
             if (number := int(np.max(reads * ~rewritten))) > other.heard:
                 self._report(op, touch, "writes", other, number, "reads", ERROR)
             elif changed is None:
-                self._report(op, touch, "writes", other, int(writes.max()), "writes", WARNING)
+                self._report(
+                    op, touch, "writes", other, int(writes.max()), "writes", WARNING, _PERHAPS_SAME
+                )
             elif (number := int(np.max(writes * changed))) > other.heard:
                 self._report(op, touch, "writes", other, number, "writes", ERROR)
             other.writes.write(touch.window, 0)
@@ -90,6 +104,8 @@ class History:
         self._note(op, touch, _WRITES)
 
     def _others(self, touch: Touch) -> Iterator[Conflict]:
+        if not self._stepper.program:
+            return
         has_one_core = Seat(self._seat.rank, 1) not in self._peers
         for core, (writes, reads) in touch.shadow.histories.items():
             if has_one_core:
@@ -98,6 +114,8 @@ class History:
                 yield Conflict(core, writes, reads, self.clock.get(Seat(self._seat.rank, core), 0))
 
     def _note(self, op: Operation, touch: Touch, kind: int) -> None:
+        if not self._stepper.program:  # what stands outside the programs runs before or after all
+            return
         if op not in self._numbers:
             self.accesses.append(_Access(op, self._stepper.program))
             self._numbers[op] = len(self.accesses)
@@ -112,6 +130,7 @@ class History:
         number: int,
         other_verb: str,
         severity: str,
+        remark: str = "",
     ) -> None:
         if not self._log.is_new(Code.CORE_RACE, op):
             return
@@ -123,10 +142,8 @@ class History:
         me, rival = (f"program {', '.join(map(str, p))}" for p in (self._stepper.program, other[1]))
         message = (
             f"{me} {verb} elements of `{touch.tile.label}` that {rival} {other_verb}, "
-            "and nothing orders the two"
+            f"and nothing orders the two{remark}"
         )
-        if severity == WARNING:
-            message += "; that is harmless only if the values are the same"
         notes = [note_at(other.op, f"{rival} {other_verb} them here"), place_of(touch.tile)]
         position = self._stepper.nest.position()
         self._log.report(Code.CORE_RACE, severity, op, message, touch.tile.label, position, notes)
@@ -144,3 +161,5 @@ def synchronise(histories: Mapping[Seat, History], visits: Mapping[Seat, Visit])
         for member in visit.members:
             for other, number in known[member].items():
                 clock[other] = max(clock.get(other, 0), number)
+        tensor = Access.to(visit.op.data).root if isinstance(visit.op, CoreBarrierOp) else None
+        histories[seat].guarded[tensor] = dict(clock)

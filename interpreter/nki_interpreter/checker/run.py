@@ -25,14 +25,19 @@ from nki_interpreter.world import Seat
 Ranks = Sequence[Sequence[Array | None]]
 
 
-def check_run(function: FuncOp, ranks: Ranks) -> list[Finding]:
-    """The findings of a run on each rank's arguments. None stands for one without data."""
-    survey, log = Survey(function), Log()
+def check_run(function: FuncOp, ranks: Ranks, has_reported_slices: bool = False) -> list[Finding]:
+    """The findings of a run on each rank's arguments. None stands for one without data.
+
+    A trace that went on past a slice that is out of bounds `has_reported_slices` already.
+    """
+    survey, log = Survey(function, has_reported_slices), Log()
     if _run(function, ranks, survey, log, follows_non_finite=False):
         # Following NaNs costs a look at every result, so it waits until one has got out.
         _run(function, ranks, survey, second := Log(), follows_non_finite=True)
         log.findings += [f for f in second.findings if f.code == Code.NON_FINITE]
-    return log.findings
+    # Whether a racing read finds data is luck, and no second fault.
+    raced = {f.tile for f in log.findings if (f.code, f.severity) == (Code.CORE_RACE, ERROR)}
+    return [f for f in log.findings if f.code != Code.UNINITIALIZED_READ or f.tile not in raced]
 
 
 def _run(

@@ -58,7 +58,8 @@ class Profile:
 
 
 class Survey:
-    def __init__(self, function: FuncOp) -> None:
+    def __init__(self, function: FuncOp, has_reported_slices: bool) -> None:
+        self.has_reported_slices = has_reported_slices
         self.target, self._is_classic = target_of(function), CLASSIC in function.attributes
         self.written: set[SSAValue] = set()
         self._read: set[SSAValue] = set()
@@ -121,7 +122,7 @@ class Survey:
             reads=not is_barrier and (not writes or (access.field == "dst" and _adds(op))),
             writes=writes,
             starts_every=self.target.start_partitions(view.rows).step if is_bound else 1,
-            is_contested=root in self._contested and not isinstance(op, Meeting),
+            is_contested=root in self._contested and not isinstance(op, Meeting | ops.ConstantOp),
             may_carry=is_followed
             and not is_declared
             and view.space is not Space.REGISTER

@@ -1,12 +1,14 @@
 """One core's walk through a program.
 
 A scalar or a view that is not known is missing from `values`. An instruction computes only if all
-that it reads is known. A loop of unknown length runs once, and both sides of an unknown branch run.
+that it reads is known. A loop of unknown length runs twice, and both sides of an unknown branch
+run. What they write is unknown afterwards.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -49,6 +51,10 @@ class Stepper:
         self.peers_know = True
         """Whether all who came to the last meeting knew what they brought."""
         self.knows_offer = True
+        self.executed = 0
+        self.declared_at: dict[SSAValue, int] = {}
+        """How many instructions had run when each allocation last did."""
+        self._doubtful: list[set[Tile]] = []
         self._unknown_state: set[Space | LaneState] = set()
         self._actions: dict[Block, list[Action]] = {}
 
@@ -60,6 +66,10 @@ class Stepper:
     def fault(self, error: KernelError) -> None:
         """If this returns, the op's results count as unknown and the run goes on."""
         raise error
+
+    def misplaced(self, error: KernelError) -> None:
+        """The fault of an operand that lies out of bounds."""
+        self.fault(error)
 
     def undecided(self, op: Operation) -> None:
         """An address or a condition of `op` is not known."""
@@ -74,6 +84,7 @@ class Stepper:
     def run_program(self, op: ops.ScopeOp) -> None:
         self.program = () if op.program is None else op.program.get_values()
         self.run(op.block)
+        self.program = ()
 
     # Instructions.
 
@@ -122,20 +133,24 @@ class Stepper:
     def _settle(self, tile: Tile, is_known: bool, is_whole: bool) -> None:
         tile.is_known = is_known and (is_whole or tile.is_known)
         tile.was_written = True
+        for written in self._doubtful:
+            written.add(tile)
         if tile.is_pinned and not is_known:
             self._unknown_state.add(tile.type.space)
 
     def _instruction(self, op: Instruction) -> None:
         self.meter.done += 1
+        self.executed += 1
+        call = None
         try:
             if all(map(self.values.__contains__, op.operands)):
-                self.execute(self.engines.call(op, self.values))
+                self.execute(call := self.engines.call(op, self.values))
                 return
             self.undecided(op)
         except KernelError as error:
             if error.findings[0].code in _FATAL:
                 raise
-            self.fault(error)
+            (self.misplaced if call is None else self.fault)(error)
         self.skip(op)
 
     def skip(self, op: Instruction) -> None:
@@ -219,6 +234,7 @@ class Stepper:
     def _allocate(self, op: Allocation, addresses: Sequence[Sequence[Expr]]) -> None:
         places = [(place[0], place[1]) for place in map(self._evaluate, addresses) if place]
         self.values[op.results[0]] = Pointer(Family(self.machine, op, places))
+        self.declared_at[op.results[0]] = self.executed
 
     def _scalar(self, op: Operation, function: Callable[..., int]) -> None:
         operands, result = [self.values.get(operand) for operand in op.operands], None
@@ -248,7 +264,9 @@ class Stepper:
         if (known := self._evaluate(bounds)) is None:
             self.undecided(op)
             self.values.pop(index, None)
-            run(block)
+            for _ in range(2):  # a counter that the first pass bumps is unknown in the second
+                with self._in_doubt():
+                    run(block)
             return
         for self.values[index] in counted(op, known[0], known[1], op.step):
             run(block)
@@ -256,21 +274,33 @@ class Stepper:
     def _while(self, op: ops.WhileOp) -> None:
         for _ in repeated(op):
             self._iterate(op.block)
-            if op.condition not in self.values:
-                assert op.block.last_op is not None
-                self.undecided(op.block.last_op)
             if not self.values.get(op.condition):
                 break
+        if op.condition not in self.values:
+            assert op.block.last_op is not None
+            self.undecided(op.block.last_op)
+            for _ in range(2):
+                with self._in_doubt():
+                    self._iterate(op.block)
 
     def _if(self, op: ops.IfOp, condition: Any) -> None:
         holds = _decide(condition, self.values)
-        if holds is None:
-            self.undecided(op)
-        if holds is None or holds:
-            self.run(op.block)
-        if not holds:
-            for block in op.orelse.blocks:
+        if holds is not None:
+            for block in (op.body if holds else op.orelse).blocks:
                 self.run(block)
+            return
+        self.undecided(op)
+        with self._in_doubt():
+            for block in (*op.body.blocks, *op.orelse.blocks):
+                self.run(block)
+
+    @contextmanager
+    def _in_doubt(self) -> Iterator[None]:
+        self._doubtful.append(written := set())
+        yield
+        self._doubtful.pop()
+        for tile in written:
+            tile.is_known = False
 
 
 def _decide(condition: Any, values: Mapping[SSAValue, int]) -> bool | None:
