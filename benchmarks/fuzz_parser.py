@@ -35,7 +35,7 @@ class Hang(BaseException):
 
 
 def corpus():
-    """Each program of the lit tests, and the valid ones again in generic form and lowered."""
+    """Each program of the lit tests. Valid ones count more, also in generic form and lowered."""
     texts = []
     for path in sorted(LIT.rglob("*.mlir")):
         for piece in path.read_text(encoding="utf-8").split("// -----"):
@@ -43,8 +43,8 @@ def corpus():
             try:
                 program = Program.parse(texts[-1])
                 Printer(generic := StringIO(), print_generic_format=True).print_op(program.module)
-                texts.append(generic.getvalue())
-                texts.append(str(program.lower()))
+                texts += [generic.getvalue(), texts[-1]] * 2
+                texts += [str(program.lower())] * 4
             except KernelError:
                 pass
     return [text for text in texts if text.strip()]

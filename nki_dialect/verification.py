@@ -19,7 +19,8 @@ from nki_dialect.analysis.access import Access, Limit, accesses
 from nki_dialect.analysis.liveness import lifetimes
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
 from nki_dialect.diagnostics import Code, KernelError, RuleError
-from nki_dialect.enums import HBM, Space
+from nki_dialect.enums import HBM, Axis, Space
+from nki_dialect.ops import ForOp
 from nki_dialect.ops.base import NkiOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
@@ -29,6 +30,9 @@ from nki_dialect.shortcuts import has_successors, operands_of, walk
 from nki_dialect.targets import TARGET_ATTRIBUTE, Target, target_of
 from nki_dialect.text import VERSION_ATTRIBUTE, check_version
 from nki_dialect.types import FamilyType, Modifiers, TensorType, tensor_type
+
+_INDEX_LIMIT = 2**62
+"""So that the distance between two indices fits 64 bits too."""
 
 
 def verify(module: ModuleOp) -> None:
@@ -49,6 +53,8 @@ def verify(module: ModuleOp) -> None:
         for op in ops:
             if isinstance(op, Instruction) or type(op) is ReturnOp:
                 _verify_accesses(op, ranges)
+            elif type(op) is ForOp:
+                _verify_index_fits(op, ranges)
     except VerifyException as error:
         raise _at(op, error) from None
     for function in kernels(module):
@@ -151,6 +157,17 @@ def _verify_kernel(function: FuncOp) -> None:
             isinstance(kind, TensorType) and kind.space in HBM,
             f"a kernel takes and returns tensors in HBM, found {kind}",
         )
+
+
+def _verify_index_fits(loop: ForOp, ranges: Ranges) -> None:
+    """A bound that follows a run-time scalar is judged by the run."""
+    for bound in loop.bounds():
+        is_static = loop.axis is not Axis.DYNAMIC or not bound.terms
+        extreme = max(ranges.of(bound), key=abs) if is_static else bound.constant
+        if abs(extreme) >= _INDEX_LIMIT:
+            raise VerifyException(
+                f"a bound must lie within {_INDEX_LIMIT:,} of 0, found {extreme:,}"
+            )
 
 
 def _verify_accesses(op: Operation, ranges: Ranges) -> None:

@@ -85,3 +85,10 @@ def test_a_comparison_that_does_not_exist():
     compare = '%c = "arith.cmpi"(%a, %a) <{predicate = 12 : i64}> : (i32, i32) -> i1'
     with pytest.raises(nki.KernelError, match="no comparison 12"):
         nki.Program.parse(f"func.func @k() {{ %a = arith.constant 1 : i32 {compare} func.return }}")
+
+
+def test_a_loop_bound_beyond_an_index():
+    with pytest.raises(nki.KernelError, match="a bound must lie within"):
+        nki.Program.parse(
+            f"func.func @k() {{ nki.for affine %i = -{10**30} to 1 {{}} func.return }}"
+        )
