@@ -17,8 +17,8 @@ REORDERED_ATTRIBUTE = "nki.reordered"
 class Interleaving:
     """Consecutive blocks of HBM belong to `groups` groups of channels in turn.
 
-    Rows at a stride of whole turns keep to the same groups, and get only their bandwidth. This is
-    inferred: three of the matmul tutorial's kernels run at a quarter of trn1's HBM bandwidth.
+    Rows of up to a block, at a stride of whole turns, keep to one group and get its bandwidth. This
+    is inferred: three of the matmul tutorial's kernels run at a quarter of trn1's HBM bandwidth.
     """
 
     block_bytes: int

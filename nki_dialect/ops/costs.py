@@ -113,9 +113,9 @@ def _channel_rate(target: Target, tile: Tile) -> float:
     if layout is None or tile.type.space.on_chip:
         return math.inf
     run, stride = (count * tile.type.dtype.itemsize for count in _runs(tile))
-    if not stride or stride % (layout.block_bytes * layout.groups):
+    if not stride or run > layout.block_bytes or stride % (layout.block_bytes * layout.groups):
         return math.inf
-    return layout.bytes_per_second * min(1, math.ceil(run / layout.block_bytes) / layout.groups)
+    return layout.bytes_per_second / layout.groups
 
 
 def scalar_access(op: Instruction, target: Target, cell: Tile) -> Cost:

@@ -151,12 +151,12 @@ def test_an_engine_works_ahead_while_it_waits(passes, ordered, fills):
     assert estimate.seconds == pytest.approx(nanoseconds * 1e-9, rel=1e-5)
 
 
-def sums_of_lists(x):
+def sums_of_lists(x, make=fetch):
     """Each block of `x` is loaded whole, and then added up from the last tile to the first."""
     blocks, count, rows, columns = x.shape
     out = hbm((blocks, rows, columns))
     for i in range(blocks):
-        tiles = [fetch(x[i, j]) for j in range(count)]
+        tiles = [make(x[i, j]) for j in range(count)]
         total = sbuf((rows, columns))
         nisa.memset(dst=total, value=0.0)
         for tile in reversed(tiles):
@@ -179,13 +179,37 @@ def test_a_list_without_room_for_a_second_stays_a_family():
 
 
 def test_a_kernel_that_spills_still_rotates():
+    def kernel(x):
+        return sums_of_lists(x, lambda part: scaled(fetch(part), 2.0))
+
     x = ramp(2, 60, 128, 1024)
-    program = lowered(sums_of_lists, [x], x.sum(1), "nki-lower,nki-verify-allocation")
+    program = lowered(kernel, [x], 2 * x.sum(1), "nki-lower,nki-verify-allocation")
     assert program.memory().spilled_bytes > 0
     assert any(isinstance(op, AllocOp) and op.copies > 1 for op in program.module.walk())
     assert "pinned" not in str(program)
-    plain = nki.jit(sums_of_lists).trace(x).lower("nki-reorder,nki-allocate")
+    plain = nki.jit(kernel).trace(x).lower("nki-reorder,nki-allocate")
     assert program.estimate().seconds < plain.estimate().seconds
+
+
+def test_a_list_that_only_holds_an_input_is_loaded_again_and_not_spilled():
+    def kernel(x):
+        out = hbm((2, 128, 512))
+        for i in range(2):
+            tiles = [fetch(x[i, :, k, j]) for j in range(5) for k in range(12)]
+            total = scaled(fetch(x[i, :, 0, 0, :512]), 0.0)
+            for half in range(2):
+                for tile in reversed(tiles):
+                    part = tile[:, half::2]
+                    nisa.tensor_tensor(dst=total, data1=part, data2=total, op=nl.subtract)
+            nisa.dma_copy(dst=out[i], src=total)
+        return out
+
+    x, want = ramp(2, 128, 12, 5, 1024), np.zeros((2, 128, 512), np.float32)
+    for half, j, k in np.ndindex(2, 5, 12):
+        want = x[:, :, 11 - k, 4 - j, half::2] - want
+    program = lowered(kernel, [x], want, "nki-spill,nki-allocate")
+    assert not named(program, "nki.family")
+    assert program.estimate().hbm_write_bytes == want.nbytes
 
 
 def with_weights(x, w, *, listed, updates=False):

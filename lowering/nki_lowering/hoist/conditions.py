@@ -1,16 +1,18 @@
-"""What both kinds of hoisting ask of a loop and of a tile."""
+"""What moving an instruction asks of a loop and of a tile."""
 
 from __future__ import annotations
 
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from nki_dialect.affine import ZERO
 from nki_dialect.enums import Space
-from nki_dialect.ops import AccessPatternOp, ForOp, MemberOp, UnrolledOp
+from nki_dialect.ops import AccessPatternOp, DmaCopyOp, ForOp, MemberOp, UnrolledOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
-from nki_lowering.directives import ancestors
+from nki_lowering.directives import ancestors, users
 
 
 def is_directed(op: RegionOp) -> bool:
@@ -41,3 +43,28 @@ def may_write(op: Operation, root: SSAValue) -> bool:
         if viewed is root and Use.WRITE in use:
             return True
     return False
+
+
+def writes_an_argument(function: FuncOp) -> bool:
+    """The caller may pass one array twice, so a write to any argument could change the others."""
+    return any(may_write(user, root) for root in function.body.block.args for user in users(root))
+
+
+def is_counted(op: RegionOp) -> bool:
+    """Whether it is an undirected loop over `range(n)`, for a constant n above zero."""
+    counts = isinstance(op, ForOp) and op.step == 1 and op.bounds()[0] == ZERO and op.trips()
+    return bool(counts) and not is_directed(op)
+
+
+def is_only_read_after(load: DmaCopyOp, filler: Operation, tile: Allocation) -> bool:
+    block, root = tile.parent, tile.results[0]
+    assert block is not None
+    readers = [user for user in users(root) if user is not load]
+    tops = (block.find_ancestor_op_in_block(reader) for reader in readers)
+    if not readers or not all(top and filler.is_before_in_block(top) for top in tops):
+        return False
+    # An index that only a run can check must stay within the members that it had.
+    picks = (use.operation for use in root.uses if isinstance(use.operation, MemberOp))
+    if any(isinstance(index.owner, Operation) for pick in picks for index in pick.indices):
+        return False
+    return not any(may_write(reader, root) for reader in readers)

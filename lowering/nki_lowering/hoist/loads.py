@@ -16,11 +16,17 @@ from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access
 from nki_dialect.enums import Space
 from nki_dialect.ops import AccessPatternOp, DmaCopyOp, FamilyOp, ForOp, MemberOp
-from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
+from nki_dialect.ops.control import ScopeKind, is_scope
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.types import FamilyType, member_count
-from nki_lowering.directives import ancestors, users
-from nki_lowering.hoist.conditions import is_directed, is_plain, may_hoist_from, may_write
+from nki_lowering.directives import ancestors
+from nki_lowering.hoist.conditions import (
+    is_counted,
+    is_only_read_after,
+    is_plain,
+    may_hoist_from,
+    writes_an_argument,
+)
 from nki_lowering.pressure import Pressure
 
 _ROOM = 0.9
@@ -43,9 +49,7 @@ class _Reload(NamedTuple):
 
 
 def hoist_loads(function: FuncOp) -> None:
-    arguments = function.body.block.args
-    # The caller may pass one array twice, so a write to any argument could change the others.
-    if any(may_write(user, root) for root in arguments for user in users(root)):
+    if writes_an_argument(function):
         return
     pressure = Pressure(function, Space.SBUF)
     loads = [op for op in function.walk() if isinstance(op, DmaCopyOp)]
@@ -60,7 +64,7 @@ def hoist_loads(function: FuncOp) -> None:
 
 def _as_reload(load: DmaCopyOp) -> _Reload | None:
     nest = [op for op in ancestors(load) if not is_scope(op, ScopeKind.KERNEL)][::-1]
-    loops = [op for op in nest if isinstance(op, ForOp) and _is_simple(op)]
+    loops = [op for op in nest if isinstance(op, ForOp) and is_counted(op)]
     if not loops or len(loops) < len(nest) or not may_hoist_from(outermost := loops[0]):
         return None
     src, dst = Access.to(load.src), Access.to(load.dst)
@@ -75,29 +79,10 @@ def _as_reload(load: DmaCopyOp) -> _Reload | None:
     if not indices <= {loop.index for loop in loops[1:]}:
         return None
     fillers = [loop for loop in loops if not loop.is_ancestor(tile)]
-    if not _is_only_read_after(load, fillers[0] if fillers else load, tile):
+    if not is_only_read_after(load, fillers[0] if fillers else load, tile):
         return None
     versions = [loop for loop in loops if loop not in fillers and loop.index in indices]
     return _Reload(load, tile, outermost, versions, fillers)
-
-
-def _is_simple(op: RegionOp) -> bool:
-    is_counted = isinstance(op, ForOp) and op.step == 1 and op.bounds()[0] == ZERO and op.trips()
-    return bool(is_counted) and not is_directed(op)
-
-
-def _is_only_read_after(load: DmaCopyOp, filler: Operation, tile: Allocation) -> bool:
-    block, root = tile.parent, tile.results[0]
-    assert block is not None
-    readers = [user for user in users(root) if user is not load]
-    tops = (block.find_ancestor_op_in_block(reader) for reader in readers)
-    if not readers or not all(top and filler.is_before_in_block(top) for top in tops):
-        return False
-    # An index that only a run can check must stay within the members that it had.
-    picks = (use.operation for use in root.uses if isinstance(use.operation, MemberOp))
-    if any(isinstance(index.owner, Operation) for pick in picks for index in pick.indices):
-        return False
-    return not any(may_write(reader, root) for reader in readers)
 
 
 def _hoist(reload: _Reload) -> None:

@@ -24,6 +24,7 @@ from nki_dialect.verification import kernels
 from nki_lowering.allocate import allocate, fits
 from nki_lowering.hoist.arithmetic import hoist_arithmetic
 from nki_lowering.multi_buffer import rotate_undirected
+from nki_lowering.spill.reloads import reload_inputs
 
 _HEADROOM = 1 / 8
 """The share of SBUF that is freed for rings, if it holds two of any operand."""
@@ -38,9 +39,23 @@ class SpillPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in kernels(op):
             if not fits(function) and not any(t.placement or t.ring for t in _tiles(function)):
-                trial = function.clone()
-                Rewriter.insert_op(trial, InsertPoint.after(function))
-                Rewriter.erase_op(function if _spills_and_rotates(trial) else trial)
+                _replace_by_first_success(function)
+
+
+def _replace_by_first_success(function: FuncOp) -> None:
+    for attempt in (_reloads_and_rotates, _spills_and_rotates):
+        trial = function.clone()
+        Rewriter.insert_op(trial, InsertPoint.after(function))
+        if attempt(trial):
+            Rewriter.erase_op(function)
+            return
+        Rewriter.erase_op(trial)
+
+
+def _reloads_and_rotates(function: FuncOp) -> bool:
+    if has_succeeded := reload_inputs(function):
+        rotate_undirected(function)
+    return has_succeeded
 
 
 def _tiles(function: FuncOp) -> list[Allocation]:
