@@ -29,8 +29,8 @@ from nki_lowering.hoist.conditions import (
 )
 from nki_lowering.pressure import Pressure
 
-_ROOM = 0.9
-"""The share of SBUF that may be filled. The rest is for gaps and for a few rings."""
+_ROOM = 0.97
+"""The share of SBUF that may be filled. The rest is for the gaps that a placement leaves."""
 
 
 class _Reload(NamedTuple):
