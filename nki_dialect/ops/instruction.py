@@ -107,7 +107,10 @@ class Instruction(NkiOp):
     traits = traits_def(DeclaredEffects())
 
     def check(self, target: Target) -> None:
-        """Raise a `RuleError` unless the fields, each legal alone, are legal together."""
+        """Raise a `RuleError` unless the fields, each legal alone, are legal together.
+
+        Of an operand it may look only at the type, since one op stands for all with its signature.
+        """
 
     def check_on(self, target: Target) -> None:
         if target.generation < self.SINCE.generation:
