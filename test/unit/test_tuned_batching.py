@@ -33,11 +33,11 @@ def test_batches_that_fit_the_cache_leave_a_remainder(trips):
     def kernel(x):
         out = hbm(x.shape)
         for i in nl.affine_range(trips):
-            nisa.dma_copy(block(out, i, 256), scaled(fetch(block(x, i, 256)), 3.0))
+            nisa.dma_copy(block(out, i, 256), scaled(scaled(fetch(block(x, i, 256)), 3.0), 2.0))
         return out
 
     x = ramp(128, trips * 256)
-    assert check(kernel, [x], 3 * x).loops == [2]
+    assert check(kernel, [x], 6 * x).loops == [2]
 
 
 @pytest.mark.parametrize(("read", "write"), list(itertools.product((0, 1, 2, 5), (0, 2, 3))))

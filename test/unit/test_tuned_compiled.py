@@ -1,5 +1,6 @@
 """Compiled kernels give what the reference path gives, whatever the layout and the threads."""
 
+import random
 import signal
 import threading
 import time
@@ -15,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from helpers import fetch, hbm, pinned, psum, ramp, sbuf, stored
 from nki_dialect import dtypes
 from nki_interpreter.native.driver import Table, driver
-from paths import as_numbers, bits, computed, evicted, result_of
+from paths import as_numbers, bits, computed, evicted, result_of, run_both
 from random_kernels import random_kernel
 from random_kernels.checks import results
 
@@ -215,6 +216,57 @@ def test_operands_that_overlap_in_one_tile():
 
     x = ramp(4, 41)
     assert_array_equal(result_of(kernel, x), np.hstack([x[:, :1], x[:, :-1] + 1]))
+
+
+@pytest.mark.parametrize("keeps_middle", [False, True])
+def test_a_chain_is_one_kernel_that_still_rounds(keeps_middle, calls):
+    def kernel(x):
+        tile, middle, last, peak = fetch(x), sbuf(x.shape, nl.bfloat16), sbuf(x.shape), sbuf((4, 1))
+        nisa.tensor_scalar(middle, tile, nl.multiply, 1.001)
+        nisa.tensor_tensor(last, middle, tile, nl.subtract)
+        nisa.tensor_reduce(peak, nl.maximum, last, axis=1)
+        nisa.tensor_scalar(last, last, nl.subtract, peak)
+        if keeps_middle:
+            nisa.tensor_tensor(last, last, middle, nl.add)
+        return stored(last)
+
+    x = ramp(4, 37) * 101
+    middle = (x * np.float32(1.001)).astype(BF16).astype(np.float32)
+    want = middle - x - (middle - x).max(axis=1, keepdims=True) + keeps_middle * middle
+    assert_array_equal(result_of(kernel, x), want)
+    assert len(calls[0].source.tape.stores) == 2 + keeps_middle
+    assert len(calls) <= 3
+
+
+def random_chain(x, seed):
+    """Steps on a few tiles that overwrite each other, in whole or in part."""
+    pick, out = random.Random(seed).choice, hbm(x.shape)
+    kinds = [nl.float32, nl.float32, nl.bfloat16, nl.float8_e4m3, nl.int8]
+    tiles, column = [sbuf(x.shape, pick(kinds)) for _ in range(3)], fetch(x[:, :1])
+    for tile in tiles:
+        nisa.dma_copy(tile, x)
+    for _ in range(8):
+        a, b, c = (pick(tiles)[:, pick([slice(0, 20)] * 5 + [slice(1, 21)])] for _ in range(3))
+        op = pick([nl.add, nl.subtract, nl.maximum])
+        match pick(range(6)):
+            case 0:
+                nisa.tensor_copy(a, b)
+            case 1:
+                nisa.tensor_reduce(column, nl.maximum, b, axis=1)
+            case 2:
+                nisa.tensor_scalar(a, b, op, column, op1=nl.multiply, operand1=0.75)
+            case 3:
+                nisa.affine_select(a, [[-1, 20]], 3, b, 2.0, nl.greater_equal)
+            case _:
+                nisa.tensor_tensor(a, b, c, op)
+    nisa.dma_copy(out, pick(tiles))
+    return out
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_chains(seed):
+    x = ramp(4, 21)
+    run_both(nki.jit(random_chain).trace(x, seed), x)
 
 
 @pytest.mark.parametrize("seed", range(8))

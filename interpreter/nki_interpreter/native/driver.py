@@ -11,10 +11,9 @@ import os
 import threading
 from array import array
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache, cached_property
-from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -60,7 +59,7 @@ def thread_count() -> int:
 
 class Driver:
     def __init__(self) -> None:
-        text = files(__package__).joinpath("driver.ll").read_text(encoding="utf-8")
+        text = Path(__file__).with_name("driver.ll").read_text(encoding="utf-8")
         run, assist = compile_module(text, "nki_run", "nki_help")
         self.run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(run)
         self._help = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, ctypes.c_int64)(assist)
@@ -71,6 +70,8 @@ class Driver:
             os.register_at_fork(after_in_child=self._start_afresh)
 
     def _start_afresh(self) -> None:
+        from concurrent.futures import ThreadPoolExecutor  # slow to import
+
         if os.name == "nt":
             give_way = ctypes.CDLL("kernel32").SwitchToThread
         else:

@@ -27,6 +27,7 @@ from nki_interpreter.native.tape import (
     LOAD,
     NUMBER,
     REDUCE,
+    ROUND,
     SELECT,
     UNPACK,
     Node,
@@ -309,6 +310,9 @@ class _RowWriter:
             return k.splat(k.cast("bitcast", bits, formats.element_of(node.dtype)), LANES)
         if node.operation == SELECT:
             return k.select(*inputs)
+        if node.operation == ROUND:
+            bits = formats.encode(k, inputs[0], node.dtype, node.detail)
+            return formats.decode(k, bits, node.detail, node.dtype)
         if node.operation == UNPACK:
             return formats.widened(k, inputs[0], node.detail)
         given = self.nodes[node.inputs[0]].dtype

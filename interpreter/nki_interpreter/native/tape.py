@@ -17,6 +17,8 @@ from nki_interpreter.native.arithmetic import REDUCTIONS, UFUNCS
 LOAD, NUMBER, LITERAL, CAST, SELECT, REDUCE = "load", "number", "literal", "cast", "if", "reduce"
 UNPACK = "unpack"
 """The value of a narrow float in the lowest bits of a word. The detail is its dtype."""
+ROUND = "round"
+"""A float32 as it would be after a store and a load. The detail is the `DType` in memory."""
 _BOOL = np.dtype(bool)
 
 

@@ -10,7 +10,7 @@ from nki_dialect.ops import MaskedCopyOp
 from nki_dialect.ops.masked import Conjunction
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import move
+from nki_interpreter.semantics.conversion import bits, move
 from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
 
 
@@ -30,8 +30,13 @@ def _masked_copy(op: MaskedCopyOp, target: Target) -> Meaning:
 
     def run(dst: Array, src: Array, mask: Array | None, offsets: Sequence[int]) -> None:
         selected = selection(where, dst.shape, offsets)
-        converted = np.empty(dst.shape, dst.dtype)
-        move(converted, dst_dtype, src, src_dtype)
-        np.copyto(dst, converted, where=selected if mask is None else selected & (mask != 0))
+        if mask is not None:
+            selected = selected & (mask != 0)
+        if selected.all():
+            move(dst, dst_dtype, src, src_dtype)
+        elif selected.any():
+            converted = np.empty(dst.shape, dst.dtype)
+            move(converted, dst_dtype, src, src_dtype)
+            np.copyto(bits(dst), bits(converted), where=selected)
 
     return Direct(run)

@@ -31,6 +31,8 @@ from nki_interpreter.tuned.plan import (
 
 _CACHE_BYTES = 1 << 20
 """A batch that works on more than this costs more in cache misses than it saves in calls."""
+_STREAMED_BYTES = 16 << 20
+"""A lone elementwise step reuses nothing, and gains from long rows."""
 
 
 def batch(loop: Loop, ranges: Ranges) -> list[Node] | None:
@@ -39,7 +41,8 @@ def batch(loop: Loop, ranges: Ranges) -> list[Node] | None:
     if not trips:
         return None
     local = {node.buffer for node in nodes if isinstance(node, Declare)}
-    size = min(trips, _CACHE_BYTES // max(1, _working_bytes(nodes, local)) or 1)
+    room = _STREAMED_BYTES if len(nodes) == 1 and _is_elementwise(nodes[0]) else _CACHE_BYTES
+    size = min(trips, room // max(1, _working_bytes(nodes, local)) or 1)
     if not any(map(_needs_cache, nodes)):
         size = trips
     if size < 2 or not all(_is_uniform(node, loop.index, local) for node in nodes):
@@ -57,6 +60,12 @@ def batch(loop: Loop, ranges: Ranges) -> list[Node] | None:
     else:
         batched = _Batch(loop, size, loop.lower, local).block(body)
     return batched + (_Batch(loop, left, end, local).block(body) if left else [])
+
+
+def _is_elementwise(node: Node) -> bool:
+    if not isinstance(node, Step):
+        return False
+    return node.meaning.is_pointwise if isinstance(node.meaning, Compute) else True
 
 
 def _needs_cache(node: Node) -> bool:

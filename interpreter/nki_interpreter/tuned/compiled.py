@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 
 from nki_dialect import dtypes
 from nki_dialect.ops.fields import Use
@@ -17,23 +17,27 @@ from nki_interpreter.native import jit
 from nki_interpreter.native.calls import Source
 from nki_interpreter.native.tape import Unsupported
 from nki_interpreter.semantics import Compute, Direct, Move
+from nki_interpreter.tuned.fuse import fuse, may_fuse
 from nki_interpreter.tuned.plan import Node, Step, executions
 from nki_interpreter.tuned.products import multiplying, multiplying_scaled, transposing
 from nki_interpreter.tuned.recipes import Recipe, copying, pointwise, scanning
 
 COMPILE_VARIABLE = "NKI_COMPILE"
-_WORTH_STARTING, _WORTH_A_KERNEL = 0.04, 0.003
-"""The seconds that a run must save, to pay for loading LLVM and for each kernel."""
-_NUMPY_OVERHEAD, _NUMPY_FACTOR = 6e-6, 4
-"""About what a step takes in NumPy: so many seconds, and so many times as long as its calls."""
-_NUMPY_BINDING = 1.5e-5
-"""Once, it also takes this much longer to bind."""
+_WORTH_STARTING, _WORTH_A_KERNEL = 0.025, 0.002
+"""The seconds that a run must save, to pay within two runs for loading LLVM and for a kernel."""
+_WORTH_FUSING = 1 << 24
+"""The elements that pass through a step in one run. A chain's kernel serves no other step."""
+
+# A model of a step in NumPy, in seconds. It need only be right within a factor of two.
+_NUMPY_BINDING, _NUMPY_CALL, _NUMPY_ROW, _NUMPY_STRIDED_ELEMENT = 1.5e-5, 6e-6, 1.5e-8, 1e-9
 _NUMPY_CONVERSION = dict.fromkeys((*dtypes.FLOATS, *dtypes.PACKED), 2e-09)
 _NUMPY_CONVERSION |= {dtypes.float32: 0.0, dtypes.bfloat16: 7e-10}
-"""And it takes so many seconds for each element that it converts."""
+_NUMPY_FACTOR = 4
+"""How many times as long as the compiled calls the arithmetic itself takes."""
 
 
-def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
+def choose_recipes(body: list[Node]) -> dict[Step, Recipe]:
+    """This also fuses chains in `body`."""
     setting = os.environ.get(COMPILE_VARIABLE) or "auto"
     if setting not in ("auto", "always", "never"):
         raise ValueError(f"{COMPILE_VARIABLE} must be auto, always or never, found {setting!r}")
@@ -59,26 +63,36 @@ def choose_recipes(body: Sequence[Node]) -> dict[Step, Recipe]:
     chosen = set(totals) if setting == "always" else _worthwhile(totals)
     if not chosen or not jit.is_available():
         return {}
-    return {step: recipe for step, recipe in recipes.items() if recipe in chosen}
+    recipes = {step: recipe for step, recipe in recipes.items() if recipe in chosen}
+    least = 0 if setting == "always" else _WORTH_FUSING
+    busy = (step for step, count in counts if step in recipes and count * _elements(step) >= least)
+    if candidates := set(filter(may_fuse, busy)):
+        fuse(body, recipes, candidates)
+    return recipes
+
+
+def _elements(step: Step) -> int:
+    return sum(view.size for view in step.views.values())
 
 
 def _is_small(counts: Iterable[tuple[Step, int]]) -> bool:
     """A quick and generous guess at the time in NumPy, which spares small programs the rest."""
     seconds = 0.0
     for step, count in counts:
-        size = sum(view.size for view in step.views.values())
-        seconds += _NUMPY_BINDING + (_NUMPY_OVERHEAD + 1e-8 * size) * count
+        seconds += _NUMPY_BINDING + (_NUMPY_CALL + 1e-8 * _elements(step)) * count
         if seconds >= _WORTH_STARTING:
             return False
     return True
 
 
 def _saving(step: Step, recipe: Recipe) -> float:
-    seconds = _NUMPY_OVERHEAD + (_NUMPY_FACTOR - 1) * sum(call.seconds for call, _ in recipe.calls)
+    seconds = _NUMPY_CALL + (_NUMPY_FACTOR - 1) * sum(call.seconds for call, _ in recipe.calls)
     views = step.views.values()
-    if isinstance(step.meaning, Move) and len({view.dtype for view in views}) == 1:
-        return seconds
-    return seconds + sum(view.size * _NUMPY_CONVERSION.get(view.dtype, 0) for view in views)
+    is_raw = isinstance(step.meaning, Move) and len({view.dtype for view in views}) == 1
+    for view in views:
+        each = _NUMPY_ROW / view.shape[-1] + (0 if is_raw else _NUMPY_CONVERSION.get(view.dtype, 0))
+        seconds += view.size * (each + _NUMPY_STRIDED_ELEMENT * (abs(view.strides[-1]) > 1))
+    return seconds
 
 
 def _worthwhile(savings: dict[Recipe, float]) -> set[Recipe]:

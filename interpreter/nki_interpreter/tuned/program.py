@@ -71,9 +71,9 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
 class TunedProgram:
     def __init__(self, function: FuncOp, plan: Plan) -> None:
         self._function, self._plan = function, plan
+        self._recipes = choose_recipes(plan.body)
         self.work = work_of(plan.body)
         """What a run adds to its meter."""
-        self._recipes = choose_recipes(plan.body)
         self._idle: list[BoundPlan] = []
 
     def run(self, arguments: Sequence[Tensor], shared: Shared, meter: Meter) -> list[Array]:
