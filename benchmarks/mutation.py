@@ -1,12 +1,12 @@
 """How many faults that change a result does the checker catch?
 
-  mutation.py FOLDER --mutants 400 --seed 0
+  mutation.py FOLDER --mutants 250 --seed 0
 
 FOLDER holds lowered programs and their inputs, as a conformance suite saves them when it is run
-with `-p launch_saver --save-launches=FOLDER`. Programs with an error of their own are left out. A
-mutant counts if its outputs differ from the program's, or if it cannot run, and is caught if the
-checker gives an error. Without a barrier, the outputs depend on which core is ahead, so both
-orders are run.
+with `-p launch_saver --save-launches=FOLDER`. Long programs, and those with an error of their own,
+are left out. A mutant counts if its outputs differ from the program's, or if it cannot run, and is
+caught if the checker gives an error. Without a barrier, the outputs depend on which core is ahead,
+so both orders are run.
 """
 
 import argparse
@@ -32,7 +32,9 @@ from nki_dialect.verification import kernels
 from nki_frontend.tools.array_files import read_array
 from nki_frontend.tools.comparison import arrays_in
 
-ATTEMPTS_FOR_A_MUTANT = 6
+DRAWS_FOR_A_MUTANT = 8
+"""Most faults change nothing, as when a ring only served to overlap transfers."""
+MOST_INSTRUCTIONS = 3000
 
 
 def constant_addresses(op):
@@ -135,8 +137,9 @@ class Case:
             )
             for n, argument in enumerate(self.function.args)
         ]
-        self.is_sound = not self.program.check(*self.inputs).errors
-        self.want = self.outputs(self.program)
+        length = sum(line.count for line in self.program.estimate().lines)
+        self.is_sound = length <= MOST_INSTRUCTIONS and not self.program.check(*self.inputs).errors
+        self.want = self.outputs(self.program) if self.is_sound else None
 
     def outputs(self, program):
         inputs = [array.copy() for array in self.inputs]
@@ -179,7 +182,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--mutants", type=int, default=400)
+    parser.add_argument("--mutants", type=int, default=250, help="how many should change a result")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--misses", action="store_true", help="list those that were not caught")
     args = parser.parse_args()
@@ -190,7 +193,7 @@ def main():
     for kind, (sites, _) in (KINDS | UPDATE).items():
         suitable, tally = [case for case in cases if sites(case.function)], counts[kind]
         share = args.mutants // len(KINDS) // (4 if kind in UPDATE else 1)
-        for _ in range(ATTEMPTS_FOR_A_MUTANT * share if suitable else 0):
+        for _ in range(DRAWS_FOR_A_MUTANT * share if suitable else 0):
             mutant, where = draw(case := rng.choice(suitable), kind, rng)
             if mutant is None:
                 continue
@@ -200,7 +203,7 @@ def main():
                 tally["caught"] += (is_caught := bool(mutant.check(*case.inputs).errors))
                 if args.misses and not is_caught and kind in KINDS:
                     print(f"missed: {kind} in {case.name}: {where}")
-            if tally["drawn"] == share:
+            if tally["changing"] == share:
                 break
 
     counts["all but updates"] = sum((counts[kind] for kind in KINDS), Counter())
