@@ -126,7 +126,7 @@ def prepared(launch: Launch) -> Program:
         return (launch.traced or launch.trace(shows_values=True))._in_full_precision()
     if launch.traced is not None:
         return launch.traced.lower()
-    return cached(launch.key, lambda: launch.trace(shows_values=True).lower())
+    return cached(launch.key, lambda: launch.trace(shows_values=True)._lowered())
 
 
 Watcher = Callable[[Kernel, Callable[[], Sequence[Launch]]], AbstractContextManager[None]]

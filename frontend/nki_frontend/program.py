@@ -92,13 +92,17 @@ class Program:
 
     def lower(self, passes: str = "nki-lower") -> Program:
         """A new program, after the passes that `nki-opt -p` would take."""
+        with collector_paused():
+            return Program._unverified(self._module.clone(), self._packaging)._lowered(passes)
+
+    def _lowered(self, passes: str = "nki-lower") -> Program:
+        """`lower` in place, for a program that nothing else holds."""
         pipeline = parse_pipeline(passes)
         begin_phase("lowering")
         with collector_paused():
-            module = self._module.clone()
-            pipeline.apply(new_context(), module)
-            verify(module)
-        return Program._unverified(module, self._packaging)
+            pipeline.apply(new_context(), self._module)
+            verify(self._module)
+        return Program._unverified(self._module, self._packaging)
 
     def run(self, *tensors: object, reference: bool = False) -> Any:
         """Run on the tensor arguments, in order. Inputs that the kernel writes are updated.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import sys
 from collections.abc import Iterator, Sequence
@@ -45,6 +46,8 @@ class _Outcome:
 
 
 def main(args: Sequence[str] | None = None) -> int:
+    if args is None:
+        gc.freeze()  # what the imports made is never garbage, and need not be scanned at exit
     options = parse_options(args)
     return exit_status("nki-run", lambda: _main(options))
 
