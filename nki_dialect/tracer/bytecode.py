@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import dis
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from types import CodeType
 
@@ -77,6 +77,14 @@ class Bytecode:
                     yield name, position - 1
             for name in _variables(instruction, "LOAD"):
                 is_carried.setdefault(name, True)
+
+    def is_read_only_within(self, name: str, header: int, expressions: Sequence[int]) -> bool:
+        """Whether the loop reads the variable only on the lines of the expressions that end so."""
+        loop = next(loop for loop in self.loops if loop.start == header)
+        spans = filter(None, (self.instructions[position].positions for position in expressions))
+        lines = {n for at in spans for n in range(at.lineno or 0, (at.end_lineno or 0) + 1)}
+        reads = (p for p in loop if name in _variables(self.instructions[p], "LOAD"))
+        return all(self.frame(position).line in lines for position in reads)
 
     def is_while_test(self, position: int) -> bool:
         """Whether a `while` tests its whole condition here. Some versions have two such places."""

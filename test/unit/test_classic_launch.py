@@ -181,8 +181,7 @@ def test_an_address_that_a_loop_advances_stays_as_in_its_first_iteration():
             nl.store(out[i], nl.load(x[i]) + tiles[0] - tiles[1])
         return out
 
-    with pytest.warns(KernelWarning, match="`address` changes in each iteration"):
-        assert_array_equal(kernel(X), X - 1)
+    assert_array_equal(kernel(X), X - 1)  # which is what the vendor gives, so nothing warns
 
 
 def test_a_tensor_of_blocks_can_be_reshaped_and_viewed():

@@ -1,7 +1,7 @@
 """Python counters in classic loops.
 
 The vendor's compiler traces a loop's body once, so a counter advances once. Here it advances in
-every iteration, which earns a warning. Only an address keeps its first value.
+every iteration, which earns a warning. An address keeps its first value, and so needs none.
 """
 
 from __future__ import annotations
@@ -37,9 +37,14 @@ def _is_traced_once(header: Call) -> bool:
 
 def warn_of_counters(recorder: Recorder) -> None:
     on_tiles = {call[:2] for site in recorder.sites.all() for call in site.calls}
+    addressing = {call[:2] for _, site in recorder.visits for call in site.calls}
     for code, start, _ in filter(_is_traced_once, _repeated_loops(recorder.root)):
-        for name, position in code.bumped_in(start):
-            if (code, position) not in on_tiles:
+        bumps = list(code.bumped_in(start))
+        placing = [position for other, position in addressing if other is code]
+        for name, position in bumps:
+            own = [bump for other, bump in bumps if other == name]
+            is_an_address = placing and code.is_read_only_within(name, start, own + placing)
+            if (code, position) not in on_tiles and not is_an_address:
                 message = (
                     f"`{name}` changes in each iteration here, but only once under the vendor's "
                     "compiler, which traces a loop's body once: use the index, or nl.static_range"

@@ -296,7 +296,8 @@ class Stepper:
 
     @contextmanager
     def _in_doubt(self) -> Iterator[None]:
-        self._doubtful.append(written := set())
+        written: set[Tile] = set()
+        self._doubtful.append(written)
         yield
         self._doubtful.pop()
         for tile in written:
