@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from nki_interpreter.memory import Array
 from nki_interpreter.native.calls import Call
 from nki_interpreter.native.jit import compile_module
 from nki_interpreter.native.product import WORKSPACE_BYTES
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 THREADS_VARIABLE = "NKI_THREADS"
 LONGEST_TABLE = 0.02
@@ -79,24 +83,23 @@ class Driver:
         self._board[...] = 0
         self._board[_YIELD_WORD] = ctypes.cast(give_way, ctypes.c_void_p).value
         self._pool = ThreadPoolExecutor(os.cpu_count(), "nki-helper")
-        self._awake: list[None] = []
+        self._shifts: list[Future[None]] = []
         self._own = threading.local()
 
     @property
     def is_asleep(self) -> bool:
-        return not self._awake
+        return all(shift.done() for shift in self._shifts)
 
     def wake(self, helpers: int) -> None:
-        for _ in range(helpers - len(self._awake)):
-            self._awake.append(None)
+        shifts = self._shifts = [shift for shift in self._shifts if not shift.done()]
+        for _ in range(helpers - len(shifts)):
             with suppress(RuntimeError):  # no thread can start, or Python is shutting down
-                self._pool.submit(self._assist)
+                shifts.append(self._pool.submit(self._assist))
 
     def _assist(self) -> None:
         if not hasattr(self._own, "workspace"):
             self._own.workspace = _new_workspace()
         self._help(self.board, self._own.workspace.ctypes.data, _PATIENCE)
-        self._awake.pop()
 
 
 @cache
@@ -131,11 +134,12 @@ class Table:
         self.seconds, self._is_shared = 0.0, False
         self._slots: dict[Callable[[], int] | None, int] = {None: 0}
         self._records: list[int] = []
+        self._descriptions: list[array[int]] = []
 
     def add(self, call: Call, tasks: range, places: Sequence[Place]) -> None:
-        """The caller must keep `call` alive."""
-        records, slots = self._records, self._slots
-        records += call.description.buffer_info()[0], tasks.start, tasks.stop
+        records, slots, description = self._records, self._slots, call.description
+        self._descriptions.append(description)
+        records += description.buffer_info()[0], tasks.start, tasks.stop
         for (variable, constant), offset in zip(places, call.offsets, strict=True):
             records += slots.setdefault(variable, len(slots)), constant + offset
         self.seconds += call.seconds * len(tasks) / call.tasks
@@ -148,7 +152,7 @@ class Table:
         start = words.buffer_info()[0]
         arguments = start, start + 8 * len(self._slots), team.board, crew.workspace
 
-        def run() -> None:
+        def run(_pointed_to: object = self._descriptions) -> None:
             for slot, variable in variables:
                 words[slot] = variable()
             if is_shared and crew.helpers:
