@@ -108,6 +108,8 @@ def _worthwhile(savings: dict[Recipe, float]) -> set[Recipe]:
 def _recipe(step: Step) -> Recipe | None:
     if not all(v.repeats_no_element() for v in step.views.values() if Use.WRITE in v.use):
         return None
+    if any(index.constant.bit_length() > 62 for index in step.indices.values()):
+        return None
     try:
         match meaning := step.meaning:
             case Move():
