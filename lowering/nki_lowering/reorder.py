@@ -8,7 +8,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.passes import ModulePass
 
+from nki_dialect.enums import Engine
+from nki_dialect.ops import ForOp, WhileOp
+from nki_dialect.ops.instruction import Instruction
 from nki_dialect.speeds import REORDERED_ATTRIBUTE
+from nki_dialect.targets import target_of
 
 
 @dataclass(frozen=True)
@@ -22,4 +26,18 @@ class ReorderPass(ModulePass):
     name = "nki-reorder"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        op.attributes[REORDERED_ATTRIBUTE] = UnitAttr()
+        if _has_a_choice(op):
+            op.attributes[REORDERED_ATTRIBUTE] = UnitAttr()
+
+
+def _has_a_choice(module: ModuleOp) -> bool:
+    """Whether some compute engine may run more than one instruction."""
+    target, engines = target_of(module), set[Engine]()
+    for op in module.walk():
+        if isinstance(op, ForOp | WhileOp):
+            return True
+        if isinstance(op, Instruction) and (engine := op.runs_on(target)) is not Engine.dma:
+            if engine in engines:
+                return True
+            engines.add(engine)
+    return False
