@@ -74,7 +74,11 @@ def store(dst: Array, dtype: DType, values: Array) -> None:
         dst[...] = _rounded_to_tf32(values.astype(FLOAT, copy=False))
     elif dtype.is_float and dtype.itemsize == 1 and values.size >= _WORTH_A_LOOKUP:
         words = _as_unsigned(np.broadcast_to(values.astype(FLOAT, copy=False), dst.shape))
-        _look_up(_as_unsigned(dst), _codes_of(dst.dtype), (words | (words & 0xFFFF) + 0xFFFF) >> 16)
+        halves = words & 0xFFFF
+        halves += 0xFFFF
+        halves |= words
+        halves >>= 16
+        _look_up(_as_unsigned(dst), _codes_of(dst.dtype), halves)
     elif dtype.is_float:
         dst[...] = values.astype(FLOAT, copy=False)
     elif values.dtype.kind == "i" or dtype is dtypes.bool_:

@@ -100,7 +100,8 @@ def _scatter(op: ops.DmaScatterOp, target: Target) -> Meaning:
         inside, picked = rows_in_bounds(op, rows, rows.size, len(dst))
         if not picked.size:
             return
-        if len(picked) == len(inside) and not adds and dtype is source_dtype:
+        keeps_bits = not adds and dtype is source_dtype and dst.dtype == src.dtype
+        if keeps_bits and len(picked) == len(inside):
             bits(dst)[picked] = bits(src).reshape(len(picked), *dst.shape[1:]).copy()
             return
         values, part = src.reshape(len(inside), *dst.shape[1:])[inside], dst[picked]

@@ -46,8 +46,10 @@ def _quantize(op: ops.QuantizeMxOp, target: Target) -> Meaning:
         largest = reduce(np.maximum, np.moveaxis(np.abs(groups).max(axis=1), -1, 0))
         exponents = (largest.view(np.int32) >> _MANTISSA_BITS) & _INFINITE
         scales = np.where(exponents == _INFINITE, _INFINITE, np.maximum(exponents - headroom, 0))
-        scaled = np.ldexp(groups, (_BIAS - scales)[:, None, :, None])
-        values = np.clip(scaled, -limit, limit).reshape(len(dst), -1)
+        factors = np.repeat(np.ldexp(FLOAT.type(1), _BIAS - scales), LANES, axis=-1)
+        scaled = groups.reshape(len(rows), GROUP_PARTITIONS, -1)
+        scaled *= factors[:, None, :]
+        values = np.clip(scaled, -limit, limit, out=scaled).reshape(len(dst), -1)
         dst[...] = packed(values, dtype).reshape(dst.shape)
         bits(dst_scale)[rows] = scales.reshape(len(rows), *dst_scale.shape[1:])
 
