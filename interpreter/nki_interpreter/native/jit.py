@@ -26,7 +26,7 @@ class Host(NamedTuple):
 
 class _Compiler:
     def __init__(self) -> None:
-        import llvmlite.binding as llvm  # type: ignore[import-untyped]
+        import llvmlite.binding as llvm
 
         llvm.check_jit_execution()
         llvm.initialize_native_target()
