@@ -29,7 +29,16 @@ from random_kernels.generator import RandomKernel
 from random_kernels.mutants import mutant
 
 DEFAULT_PIPELINE, ALLOCATE = "nki-lower", "nki-allocate"
-PASSES = ("nki-lower-predicates", "nki-pipeline", "nki-multi-buffer", ALLOCATE, DEFAULT_PIPELINE)
+PASSES = (
+    "nki-lower-predicates",
+    "nki-pipeline",
+    "nki-multi-buffer",
+    "nki-hoist",
+    "nki-assign-engines",
+    "nki-spill",
+    ALLOCATE,
+    DEFAULT_PIPELINE,
+)
 REFUSED = "schedule refused"
 CAUGHT, HARMLESS = "mutant rejected", "mutant harmless"
 FLAGGED, CLEAN = "undefined output", "defined output"

@@ -201,10 +201,6 @@ def may_read(spaces: Sequence[Space]) -> Operand[Tile | None]:
     return Operand(Use.READ, spaces, optional=True)
 
 
-def may_update(spaces: Sequence[Space]) -> Operand[Tile | None]:
-    return Operand(Use.READ | Use.WRITE, spaces, optional=True)
-
-
 def may_write(spaces: Sequence[Space]) -> Operand[Tile | None]:
     return Operand(Use.WRITE, spaces, optional=True)
 
