@@ -21,7 +21,12 @@ X = ramp(4, 4)
 def traces(monkeypatch):
     """Grows by one for each trace. A counter in the kernel would itself defeat the cache."""
     launches, trace = [], Launch.trace
-    monkeypatch.setattr(Launch, "trace", lambda self: launches.append(self) or trace(self))
+
+    def counting(launch, **options):
+        launches.append(launch)
+        return trace(launch, **options)
+
+    monkeypatch.setattr(Launch, "trace", counting)
     return launches
 
 

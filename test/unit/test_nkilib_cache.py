@@ -25,9 +25,9 @@ X = ramp(4, 8)
 def traces(monkeypatch):
     made, trace = [], Launch.trace
 
-    def counting(launch):
+    def counting(launch, **options):
         made.append(launch)
-        return trace(launch)
+        return trace(launch, **options)
 
     monkeypatch.setattr(Launch, "trace", counting)
     return made

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nki_frontend.checking.review import known_codes
@@ -34,6 +34,13 @@ def tolerance(text: str) -> float:
     if not float(text) >= 0:
         raise ValueError(text)
     return float(text)
+
+
+def add_comparison_options(add: Callable[..., object]) -> None:
+    add("--compare", metavar="FILE.py[:NAME]", help="compare with this function's results")
+    add("--rtol", type=tolerance, help="for each element (default: by the narrowest float)")
+    add("--atol", type=tolerance, help="for each element (default: rtol times the typical size)")
+    add("--l2", type=tolerance, metavar="MOST", help="compare by relative L2 error instead")
 
 
 def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
@@ -92,10 +99,7 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
     add("--check", action="store_true", help="look for faults that a run does not show")
     add("--ignore", action="append", default=[], metavar="CODE[,CODE]", help="silence findings")
     add("--python-subset", action="store_true", help="check for Python that the vendor refuses")
-    add("--compare", metavar="FILE.py[:NAME]", help="compare with this function's results")
-    add("--rtol", type=tolerance, help="for each element (default: by the narrowest float)")
-    add("--atol", type=tolerance, help="for each element (default: rtol times the typical size)")
-    add("--l2", type=tolerance, metavar="MOST", help="compare by relative L2 error instead")
+    add_comparison_options(add)
 
     add = parser.add_argument_group("time and memory").add_argument
     add("--memory", action="store_true", help="print how much of the chip the tiles take")

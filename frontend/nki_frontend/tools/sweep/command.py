@@ -16,7 +16,7 @@ from nki_frontend.activation import activate
 from nki_frontend.kernel import Kernel, jit
 from nki_frontend.tools.inputs import make_arguments
 from nki_frontend.tools.outputs import check_destination
-from nki_frontend.tools.run_options import launch_grid, tolerance
+from nki_frontend.tools.run_options import add_comparison_options, launch_grid
 from nki_frontend.tools.sources import (
     UsersCodeError,
     load_function,
@@ -82,10 +82,7 @@ def _argument_parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("judging").add_argument
     add("--shapes-only", action="store_true", help="use no data, and do no arithmetic")
     add("--ignore", action="append", default=[], metavar="CODE[,CODE]", help="silence findings")
-    add("--compare", metavar="FILE.py[:NAME]", help="compare with this function's results")
-    add("--rtol", type=tolerance, help="for each element (default: by the narrowest float)")
-    add("--atol", type=tolerance, help="for each element (default: rtol times the typical size)")
-    add("--l2", type=tolerance, metavar="MOST", help="compare by relative L2 error instead")
+    add_comparison_options(add)
 
     add = parser.add_argument_group("running").add_argument
     add("-j", "--workers", type=int, metavar="N", help="how many at once (default: the cores)")
