@@ -30,7 +30,10 @@ def map_leaves(value: object, replace: Replace, path: str = "", *, fresh: bool =
             return node
         return _rebuilt(node, mapped)
 
-    return visit(value, path, ())
+    try:
+        return visit(value, path, ())
+    finally:
+        del visit  # it refers to itself, and would keep the leaves alive
 
 
 def _children(node: object) -> dict[Any, object] | None:
