@@ -17,23 +17,26 @@ def map_leaves(value: object, replace: Replace, path: str = "", *, fresh: bool =
 
     A container in which nothing changes stays the same object, unless `fresh` is set.
     """
+    return _mapped(value, replace, path, fresh, ())
 
-    def visit(node: object, name: str, enclosing: tuple[int, ...]) -> object:
-        children = _children(node)
-        if children is None:
-            return replace(name, node)
-        if id(node) in enclosing or len(enclosing) > _MAX_DEPTH:
-            return node
-        inside = (*enclosing, id(node))
-        mapped = {key: visit(child, f"{name}_{key}", inside) for key, child in children.items()}
-        if not fresh and all(mapped[key] is child for key, child in children.items()):
-            return node
-        return _rebuilt(node, mapped)
 
-    try:
-        return visit(value, path, ())
-    finally:
-        del visit  # it refers to itself, and would keep the leaves alive
+def _mapped(
+    node: object, replace: Replace, name: str, fresh: bool, enclosing: tuple[int, ...]
+) -> object:
+    # A nested function would refer to itself, and keep the leaves alive until the next collection.
+    children = _children(node)
+    if children is None:
+        return replace(name, node)
+    if id(node) in enclosing or len(enclosing) > _MAX_DEPTH:
+        return node
+    inside = (*enclosing, id(node))
+    mapped = {
+        key: _mapped(child, replace, f"{name}_{key}", fresh, inside)
+        for key, child in children.items()
+    }
+    if not fresh and all(mapped[key] is child for key, child in children.items()):
+        return node
+    return _rebuilt(node, mapped)
 
 
 def _children(node: object) -> dict[Any, object] | None:

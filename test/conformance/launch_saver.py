@@ -3,11 +3,12 @@
 With `-p launch_saver --save-launches=FOLDER`. `benchmarks/mutation.py` reads the folder.
 """
 
+import os
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from nki_dialect.files import replacing
-from nki_frontend.kernel import WATCHERS, prepared
+from nki_frontend.kernel import PRECISION_VARIABLE, WATCHERS, prepared
 from nki_frontend.tensors import as_array
 from nki_frontend.tools.array_files import write_npz
 
@@ -31,7 +32,8 @@ def pytest_sessionstart(session):
         with outer(kernel, ranks):
             yield
         saved = len(list(folder.glob(f"{kernel.__name__}.*.mlir")))
-        if arrays and not other_ranks and saved < MOST_FOR_A_KERNEL:
+        is_lowered = os.environ.get(PRECISION_VARIABLE) != "0"
+        if arrays and is_lowered and not other_ranks and saved < MOST_FOR_A_KERNEL:
             prepared(launch).save(folder / f"{kernel.__name__}.{saved}.mlir")
             with replacing(folder / f"{kernel.__name__}.{saved}.npz") as file:
                 write_npz(file, arrays)

@@ -28,8 +28,9 @@ def kernels(checkout):
 def run(checkout, path, options):
     source = path.read_text(encoding="utf-8")
     marks = "fast" if "fast" in source else ""
+    only_large = any(option.startswith("--large-cases") for option in options)
 
-    def on(target, *selection, any_size=False):
+    def on(target, *selection, any_size=only_large):
         arguments = ["-p", "suites.nki_library_harness", "-m", marks, "--test-mode=simulation"]
         arguments += [f"--platform-target={target}", "--force-local-cleanup"]
         environment = {
@@ -47,6 +48,8 @@ def run(checkout, path, options):
             environment=environment,
         )
 
+    if not marks and only_large:
+        return []
     if not marks and path.parent.name != "collectives":
         return list(on("trn2", "--only-smallest-case", any_size=True).values())
     outcomes = on("trn2")
@@ -55,7 +58,8 @@ def run(checkout, path, options):
         with tempfile.NamedTemporaryFile("w") as listing:
             print(*done, sep="\n", file=listing, flush=True)
             outcomes |= on("trn3", f"--except-cases={listing.name}")
-    if outcomes and all(outcome.verdict == Verdict.SKIPPED for outcome in outcomes.values()):
+    verdicts = {outcome.verdict for outcome in outcomes.values()}
+    if verdicts == {Verdict.SKIPPED} and not only_large:
         outcomes |= on("trn2", "--only-smallest-case", any_size=True)
     return list(outcomes.values())
 

@@ -96,6 +96,12 @@ def pytest_addoption(parser):
     parser.addoption("--except-cases", type=Path, help="a file that lists cases to leave out")
     parser.addoption("--only-smallest-case", action="store_true", help="by the numbers in its name")
     parser.addoption(
+        "--large-cases",
+        type=int,
+        metavar="N",
+        help="run only cases that upstream skips for size: one in N, by a hash of the name",
+    )
+    parser.addoption(
         "--sampled-inputs",
         action="store_true",
         help="draw the groups of large MX inputs from a small input of upstream's",
@@ -143,6 +149,19 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.nodeid not in excluded]
     if config.getoption("only_smallest_case"):
         items[:] = sorted(items, key=_size)[:1]
+    if one_in := config.getoption("large_cases"):
+        items[:] = [item for item in items if _is_large(item) and _hash(item) % one_in == 0]
+
+
+def _is_large(item):
+    from test.utils.simulation_setup import _LARGE_SHAPE_PATTERNS
+
+    has_large_number = any(pattern in item.name for pattern in _LARGE_SHAPE_PATTERNS)
+    return has_large_number or item.get_closest_marker("slow_simulation")
+
+
+def _hash(item):
+    return zlib.crc32(item.name.encode())
 
 
 def _size(item):
@@ -154,7 +173,7 @@ def _seeded(request):
     """Many cases draw their inputs without a seed."""
     import torch
 
-    seed = zlib.crc32(request.node.name.encode())
+    seed = _hash(request.node)
     np.random.seed(seed)  # noqa: NPY002
     torch.manual_seed(seed)
 
