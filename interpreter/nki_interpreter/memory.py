@@ -142,8 +142,8 @@ class Tensor:
         return self._accumulation
 
     @cached_property
-    def address(self) -> int:
-        """Of its first byte, for compiled code."""
+    def pointer(self) -> int:
+        """To its first byte, for compiled code."""
         return self.defined_bytes().ctypes.data + self.base
 
     def defined_bytes(self) -> Array:

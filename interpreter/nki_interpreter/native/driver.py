@@ -81,7 +81,7 @@ class Driver:
         else:
             give_way = ctypes.CDLL(None).sched_yield
         self._board[...] = 0
-        self._board[_YIELD_WORD] = ctypes.cast(give_way, ctypes.c_void_p).value
+        self._board[_YIELD_WORD] = ctypes.cast(give_way, ctypes.c_void_p).value or 0
         self._pool = ThreadPoolExecutor(os.cpu_count(), "nki-helper")
         self._shifts: list[Future[None]] = []
         self._own = threading.local()

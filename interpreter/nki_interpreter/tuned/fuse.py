@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from nki_dialect import dtypes
+from nki_dialect.affine import Expr
 from nki_dialect.ops.fields import Use
 from nki_interpreter.native.formats import converts
 from nki_interpreter.native.tape import ROUND, Lanes, Unsupported
@@ -87,7 +88,8 @@ def _stretches(block: Sequence[Node], candidates: set[Step]) -> Iterator[list[No
             stretch.append(node)
             chain.append(node)
         else:
-            yield from (stretch, [node])
+            yield stretch
+            yield [node]
             stretch, chain = [], []
     yield stretch
 
@@ -143,7 +145,9 @@ class _Chain(Compute):
 def _fused(chain: Sequence[Step], uses: Counter[Buffer]) -> Step:
     views = {DST: chain[-1].views[DST]}
     inside = Counter(view.buffer for step in chain for view in step.views.values())
-    links, indices, others = [], {}, {}
+    links = []
+    indices: dict[str, Expr] = {}
+    others: dict[str, Any] = {}
     is_input: dict[str, bool] = {}
     for number, step in enumerate(chain):
         names = {name: f"{name} {number}" for name in (*step.indices, *step.others)}

@@ -141,6 +141,7 @@ def _delivery(dst: View, values: Strided) -> Call:
         raise Unsupported
     recorder = Recorder(2)
     old, new = (recorder.add(LOAD, FLOAT, detail=position) for position in range(2))
-    total: Any = np.where(recorder.add(NUMBER, INTEGER, detail=0) > 0, old + new, new)
+    choices: tuple[Any, Any] = old + new, new  # NumPy's types do not know that these are arrays
+    total: Any = np.where(recorder.add(NUMBER, INTEGER, detail=0) > 0, *choices)
     patterns = [strided(dst).pattern, values.pattern]
     return rows.row_call(recorder.tape({0: total}), [dst.dtype, values.dtype], patterns, numbers=1)

@@ -51,7 +51,8 @@ class State:
         if buffer is not None and buffer in self.scratch:
             if buffer not in self.addresses:
                 self.addresses[buffer] = self.scratch[buffer].ctypes.data
-            buffer, constant = None, constant + self.addresses[buffer]
+            constant += self.addresses[buffer]
+            buffer = None
         if buffer is None and not index.terms:
             return None, constant
         key = buffer, scale, *index.terms.items()
@@ -120,7 +121,7 @@ class State:
         def address() -> int:
             member, partition, offset = locate()
             tensor = self.tensors[buffer][member]
-            return tensor.address + partition * tensor.pitch + offset * itemsize
+            return tensor.pointer + partition * tensor.pitch + offset * itemsize
 
         return address
 
