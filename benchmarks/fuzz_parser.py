@@ -3,15 +3,17 @@
   fuzz_parser.py --minutes 60      try seeds from 0 on, for that much CPU time
   fuzz_parser.py --show 17         print the text of one seed
 
-The exit status is 1 if a text gave another exception, or took too long.
+The exit status is 1 if a text gave another exception, or took too much time or memory.
 """
 
 import argparse
 import itertools
 import random
 import re
+import resource
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections import Counter
@@ -24,6 +26,7 @@ from nki_frontend import KernelError, Program
 
 LIT = Path(__file__).parents[1] / "test" / "lit"
 PATIENCE_SECONDS = 10
+MOST_BYTES = 2 << 30
 TOKEN = re.compile(r'"[^"\n]*"|[%!#@^]?[A-Za-z_][\w.$]*|%\d+|\d+|\s+|.')
 NUMBER = re.compile(r"(?<![A-Za-z%_\d])\d+|(?<=x)\d+")
 EXTREMES = [0, 1, 2, 3, 31, 33, 127, 129, 2048, 65536, 10**6, 2**31 - 1, 2**31, 2**63 - 1, 10**30]
@@ -134,9 +137,12 @@ def main():
         return 0
 
     signal.signal(signal.SIGVTALRM, hang)
+    resource.setrlimit(resource.RLIMIT_AS, (MOST_BYTES, MOST_BYTES))
     counts, faults, deadline = Counter(), set(), time.process_time() + 60 * args.minutes
+    interrupted = threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     for seed in itertools.count(args.first):
-        if time.process_time() > deadline:
+        if time.process_time() > deadline or interrupted.is_set():
             break
         text = mutant(texts, seed)
         signal.setitimer(signal.ITIMER_VIRTUAL, PATIENCE_SECONDS)

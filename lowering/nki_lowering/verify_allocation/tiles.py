@@ -20,7 +20,7 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.targets import Target, target_of
-from nki_dialect.types import TensorType, member_count
+from nki_dialect.types import TensorType, member_count, tensor_type
 from nki_lowering.verify_allocation.areas import Box, strided_bits
 
 
@@ -94,10 +94,16 @@ class Touch:
         return Use.WRITE in self.access.use
 
     @cached_property
-    def row(self) -> tuple[int, int]:
-        """Its lowest byte in a partition, counted from its offset, and its bytes from there."""
+    def row(self) -> tuple[int, int] | None:
+        """Its lowest byte in a partition, counted from its offset, and its bytes from there.
+
+        None if it is wider than its tile, as a view may be that is masked or never reached.
+        """
         itemsize = self.access.view.dtype.itemsize
         footprint = Footprint.of_elements(ZERO, self.access.pattern[1:], itemsize)
+        span = sum(stride * (size - 1) for stride, size in footprint.dimensions)
+        if span >= tensor_type(self.access.root).row_bytes:
+            return None
         return footprint.start.constant, strided_bits(footprint.dimensions)
 
 

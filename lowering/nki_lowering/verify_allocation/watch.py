@@ -168,7 +168,7 @@ class Watch(Replay[_State]):
     def area(self, touch: Touch, box: Box) -> Area | None:
         access = touch.access
         partition, offset = self.value(access.partition), self.value(access.offset)
-        if partition is None or offset is None:
+        if partition is None or offset is None or touch.row is None:
             return None
         lowest, columns = touch.row
         top, left = box.top + partition, box.left + offset * access.view.dtype.itemsize + lowest

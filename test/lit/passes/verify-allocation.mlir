@@ -199,3 +199,19 @@ func.func @ring_that_turns_downwards() {
   }
   func.return
 }
+
+// CHECK: @view_far_wider_than_its_tile_and_never_reached
+func.func @view_far_wider_than_its_tile_and_never_reached(%count: !nki.tensor<1xi32, shared_hbm>) {
+  %a = nki.alloc assigned [32, 0] : !nki.tensor<4x8xf32, sbuf>
+  %f = nki.family assigned [[0, 0]] : !nki.family<2 x !nki.tensor<4x8xf32, sbuf>>
+  %m = nki.member %f[0]
+  %v = nki.ap %m[0, 0] [[8, 4], [-9223372036854775807, 8]] : !nki.tensor<4x8xf32, sbuf>
+  %n = nki.scalar_load(src = %count)
+  %end = nki.index %n within [0, 8]
+  nki.for dynamic %i = 0 to %end {
+    nki.if (%i ge 7) {
+      nki.memset(dst = %v, value = 1)
+    }
+  }
+  func.return
+}
