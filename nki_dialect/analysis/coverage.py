@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import bisect
+import itertools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +21,8 @@ from nki_dialect.types import member_count, tensor_type
 
 _MOST_PIECES = 256
 """Among more writes than this, a read is covered only by the same bytes or by the whole tensor."""
+_MOST_REPEATS = 16
+"""A pattern of more separate runs or rectangles than this is compared only as a whole."""
 _LONGEST_DELAY = 64
 """In iterations, from a write to the read that it covers."""
 
@@ -193,26 +197,40 @@ class _Rectangle(NamedTuple):
     right: int
 
 
-def _rectangles(footprint: Footprint, row_bytes: int) -> Iterator[_Rectangle]:
-    """Exactly the footprint's bytes, if they are fixed and a run or a rectangle. Else none."""
+def _rectangles(footprint: Footprint, row_bytes: int) -> list[_Rectangle]:
+    """Exactly the footprint's bytes, if they are fixed and a few runs or rectangles. Else none."""
     start, dimensions = footprint.start.value, list(footprint.dimensions)
     if start is None:
-        return
+        return []
     width = dimensions.pop(0)[1] if dimensions and dimensions[0][0] == 1 else 1
-    top, left = divmod(start, row_bytes)
-    if len(dimensions) == 1 and dimensions[0][0] == row_bytes and left + width <= row_bytes:
-        yield _Rectangle(top, top + dimensions[0][1], left, left + width)
-    elif not dimensions:
-        last, right = divmod(start + width, row_bytes)
-        yield _Rectangle(top, top + 1, left, min(left + width, row_bytes))
-        if last > top + 1:
-            yield _Rectangle(top + 1, last, 0, row_bytes)
-        if last > top and right:
-            yield _Rectangle(last, last + 1, 0, right)
+    down = next((dimension for dimension in dimensions if dimension[0] == row_bytes), None)
+    if down:
+        dimensions.remove(down)
+    if math.prod(size for _, size in dimensions) > _MOST_REPEATS:
+        return []
+    found: list[_Rectangle] = []
+    for steps in itertools.product(*(range(0, step * size, step) for step, size in dimensions)):
+        top, left = divmod(start + sum(steps), row_bytes)
+        if not down:
+            found += _run(top, left, width, row_bytes)
+        elif left + width <= row_bytes:
+            found.append(_Rectangle(top, top + down[1], left, left + width))
+        else:
+            return []
+    return found
+
+
+def _run(top: int, left: int, width: int, row_bytes: int) -> Iterator[_Rectangle]:
+    rows, right = divmod(left + width, row_bytes)
+    yield _Rectangle(top, top + 1, left, min(left + width, row_bytes))
+    if rows > 1:
+        yield _Rectangle(top + 1, top + rows, 0, row_bytes)
+    if rows and right:
+        yield _Rectangle(top + rows, top + rows + 1, 0, right)
 
 
 def _cover(pieces: Sequence[_Rectangle], footprint: Footprint, row_bytes: int) -> bool:
-    wanted = list(_rectangles(footprint, row_bytes))
+    wanted = _rectangles(footprint, row_bytes)
     return bool(wanted) and all(_leave_no_gap(pieces, rectangle) for rectangle in wanted)
 
 

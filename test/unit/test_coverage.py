@@ -81,6 +81,25 @@ def test_rectangles_against_a_map_of_the_elements():
     assert outcomes == {False, True}
 
 
+def test_strided_columns_against_a_map_of_the_elements():
+    chance, outcomes = random.Random(0), set()
+
+    def columns(instruction):
+        step, count = chance.randint(1, 3), chance.randint(2, 3)
+        left = chance.randrange(COLUMNS - step * (count - 1))
+        name, kind = f"%v{next(_serials)}", f"!nki.tensor<{ROWS}x{count}xf32, sbuf>"
+        line = f"{name} = nki.ap %t[0, {left}] [[{COLUMNS}, {ROWS}], [{step}, {count}]] : {kind}"
+        return f"{line}\n{instruction.format(name)}", set(range(left, left + step * count, step))
+
+    for _ in range(60):
+        writes = dict(columns("nki.memset(dst = {0}, value = 0.0)") for _ in range(4))
+        reader, wanted = columns("nki.reciprocal(dst = {0}, data = {0})")
+        exposed = is_exposed(*writes, reader)
+        assert exposed == bool(wanted.difference(*writes.values()))
+        outcomes.add(exposed)
+    assert outcomes == {False, True}
+
+
 @pytest.mark.parametrize(
     ("body", "exposed"),
     [
