@@ -17,8 +17,17 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
         from importlib.metadata import version  # it is slow to import
 
-        print(f"nki-run {version('nki-dialect')}")
+        print(f"{parser.prog} {version('nki-dialect')}")
         parser.exit()
+
+
+def add_version_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+
+
+def check_seed(seed: int) -> None:
+    if seed < 0:
+        raise UsageError(f"--seed must not be negative, found {seed}")
 
 
 def launch_grid(text: str) -> tuple[int, ...]:
@@ -53,7 +62,7 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
         allow_abbrev=False,
     )
     parser.add_argument("file", help="kernel.py, kernel.py:name, IR text, or - for IR on stdin")
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
+    add_version_option(parser)
 
     add = parser.add_argument_group("arguments").add_argument
     add(
@@ -112,8 +121,7 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
 
 def settle_options(options: argparse.Namespace) -> None:
     """Refuse what cannot be meant, and fill in what one option implies of another."""
-    if options.seed < 0:
-        raise UsageError(f"--seed must not be negative, found {options.seed}")
+    check_seed(options.seed)
     try:
         parse_pipeline(options.passes or "")
         options.ignore = known_codes(code for text in options.ignore for code in text.split(","))

@@ -8,7 +8,6 @@ import re
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
-from importlib.metadata import version
 from pathlib import Path
 
 from nki_dialect.diagnostics import KernelError
@@ -16,7 +15,12 @@ from nki_frontend.activation import activate
 from nki_frontend.kernel import Kernel, jit
 from nki_frontend.tools.inputs import make_arguments
 from nki_frontend.tools.outputs import check_destination
-from nki_frontend.tools.run_options import add_comparison_options, launch_grid
+from nki_frontend.tools.run_options import (
+    add_comparison_options,
+    add_version_option,
+    check_seed,
+    launch_grid,
+)
 from nki_frontend.tools.sources import (
     UsersCodeError,
     load_function,
@@ -46,9 +50,7 @@ def _argument_parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     parser.add_argument("kernels", nargs="+", metavar="FILE.py[:NAME]", help="the kernels to try")
-    parser.add_argument(
-        "--version", action="version", version=f"nki-sweep {version('nki-dialect')}"
-    )
+    add_version_option(parser)
 
     add = parser.add_argument_group("candidates").add_argument
     add(
@@ -99,14 +101,11 @@ def _argument_parser() -> argparse.ArgumentParser:
 
 def _main(options: argparse.Namespace) -> bool:
     activate()
-    if options.seed < 0:
-        raise UsageError(f"--seed must not be negative, found {options.seed}")
+    check_seed(options.seed)
     if options.save:
         check_destination("--save", options.save)
-    with (
-        redirect_stdout(sys.stderr),
-        users_code(),
-    ):  # what the kernels print is no part of the table
+    # What the kernels print is no part of the table.
+    with redirect_stdout(sys.stderr), users_code():
         result = _sweep(options)
     print(result.to_json() if options.json else result, flush=True)
     if result.interrupted:
