@@ -3,53 +3,26 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from nki_frontend.checking.review import known_codes
 from nki_frontend.tools.inputs import GENERATORS
 from nki_frontend.tools.outputs import check_destination
+from nki_frontend.tools.shared_options import (
+    add_checking_options,
+    add_launch_options,
+    add_version_option,
+    check_seed,
+    launch_grid,
+)
 from nki_lowering.command import UsageError
 from nki_lowering.pipeline import parse_pipeline
-
-
-class _Version(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
-        from importlib.metadata import version  # it is slow to import
-
-        print(f"{parser.prog} {version('nki-dialect')}")
-        parser.exit()
-
-
-def add_version_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
-
-
-def check_seed(seed: int) -> None:
-    if seed < 0:
-        raise UsageError(f"--seed must not be negative, found {seed}")
-
-
-def launch_grid(text: str) -> tuple[int, ...]:
-    return tuple(map(int, text.split("x")))
 
 
 def source_line(text: str) -> tuple[str | None, int]:
     file, _, line = text.rpartition(":")
     return file or None, int(line)
-
-
-def tolerance(text: str) -> float:
-    if not float(text) >= 0:
-        raise ValueError(text)
-    return float(text)
-
-
-def add_comparison_options(add: Callable[..., object]) -> None:
-    add("--compare", metavar="FILE.py[:NAME]", help="compare with this function's results")
-    add("--rtol", type=tolerance, help="for each element (default: by the narrowest float)")
-    add("--atol", type=tolerance, help="for each element (default: rtol times the typical size)")
-    add("--l2", type=tolerance, metavar="MOST", help="compare by relative L2 error instead")
 
 
 def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
@@ -77,16 +50,14 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
     )
     add("-a", "--arg", action="append", default=[], metavar="NAME=VALUE", help="another argument")
     add("--fill", metavar="SOURCE", help="the other tensors of IR text (default: random)")
-    add("--seed", type=int, default=0, help="the seed of random inputs (default: 0)")
     add(
         "--grid", type=launch_grid, metavar="N[xM]", help="the launch grid, such as 2 for two cores"
     )
-    add("--target", metavar="CHIP", help="trn1, trn2 or trn3")
+    add_launch_options(add)
 
     add = parser.add_argument_group("running").add_argument
     add("-p", "--passes", help="passes to apply first (default: nki-lower, but none for IR text)")
     add("--reference", action="store_true", help="interpret one op at a time")
-    add("--shapes-only", action="store_true", help="use no data, and do no arithmetic")
     add(
         "-o",
         "--output",
@@ -106,9 +77,8 @@ def parse_options(args: Sequence[str] | None) -> argparse.Namespace:
 
     add = parser.add_argument_group("checking").add_argument
     add("--check", action="store_true", help="look for faults that a run does not show")
-    add("--ignore", action="append", default=[], metavar="CODE[,CODE]", help="silence findings")
     add("--python-subset", action="store_true", help="check for Python that the vendor refuses")
-    add_comparison_options(add)
+    add_checking_options(add)
 
     add = parser.add_argument_group("time and memory").add_argument
     add("--memory", action="store_true", help="print how much of the chip the tiles take")
@@ -124,7 +94,7 @@ def settle_options(options: argparse.Namespace) -> None:
     check_seed(options.seed)
     try:
         parse_pipeline(options.passes or "")
-        options.ignore = known_codes(code for text in options.ignore for code in text.split(","))
+        options.ignore = known_codes(options.ignore)
     except ValueError as error:
         raise UsageError(error) from None
 

@@ -15,8 +15,9 @@ from nki_frontend.activation import activate
 from nki_frontend.kernel import Kernel, jit
 from nki_frontend.tools.inputs import make_arguments
 from nki_frontend.tools.outputs import check_destination
-from nki_frontend.tools.run_options import (
-    add_comparison_options,
+from nki_frontend.tools.shared_options import (
+    add_checking_options,
+    add_launch_options,
     add_version_option,
     check_seed,
     launch_grid,
@@ -70,7 +71,6 @@ def _argument_parser() -> argparse.ArgumentParser:
         help="a tensor, as for nki-run: a file, or a form such as random:128x512:bfloat16",
     )
     add("-a", "--arg", action="append", default=[], metavar="NAME=VALUE", help="a fixed argument")
-    add("--seed", type=int, default=0, help="the seed of random inputs (default: 0)")
     add(
         "--grid",
         action="append",
@@ -79,12 +79,9 @@ def _argument_parser() -> argparse.ArgumentParser:
         metavar="N[xM]",
         help="a launch grid, such as 2 for two cores; repeat it to try several",
     )
-    add("--target", metavar="CHIP", help="trn1, trn2 or trn3")
+    add_launch_options(add)
 
-    add = parser.add_argument_group("judging").add_argument
-    add("--shapes-only", action="store_true", help="use no data, and do no arithmetic")
-    add("--ignore", action="append", default=[], metavar="CODE[,CODE]", help="silence findings")
-    add_comparison_options(add)
+    add_checking_options(parser.add_argument_group("judging").add_argument)
 
     add = parser.add_argument_group("running").add_argument
     add("-j", "--workers", type=int, metavar="N", help="how many at once (default: the cores)")
@@ -125,13 +122,11 @@ def _sweep(options: argparse.Namespace) -> SweepResult:
     args, kwargs = ((), tensors | fixed) if are_named else (tuple(tensors.values()), fixed)
     reference = options.compare and load_function(options.compare)
     try:
-        named = {
-            _short_name(name, options.kernels) + str(list(sizes) or ""): kernel[sizes]
-            if sizes
-            else kernel
-            for name, kernel in (kernels | unloaded).items()
-            for sizes in options.grid or [()]
-        }
+        named = {}
+        for name, kernel in (kernels | unloaded).items():
+            for sizes in options.grid or [()]:
+                label = f"{_short_name(name, options.kernels)}{list(sizes) or ''}"
+                named[label] = kernel[sizes] if sizes else kernel
         run = sweep(
             named,
             grid,
@@ -140,7 +135,7 @@ def _sweep(options: argparse.Namespace) -> SweepResult:
             atol=options.atol,
             l2=options.l2,
             platform_target=options.target,
-            ignore=[code for text in options.ignore for code in text.split(",")],
+            ignore=options.ignore,
             workers=options.workers,
             timeout=options.timeout,
             save=options.save,
