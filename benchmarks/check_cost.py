@@ -4,14 +4,11 @@ Both start from the Python, in a process of their own.
 """
 
 import argparse
-import json
-import resource
-import subprocess
-import sys
 import time
 
 import nki
 
+from processes import in_a_new_process, peak_bytes
 from workloads import WORKLOADS
 
 CALLS = {
@@ -27,23 +24,17 @@ def measure(name, call, size):
     work = WORKLOADS[name]
     inputs, started = work.inputs(size or work.size, 0), time.process_time()
     CALLS[call](work.kernel, inputs)
-    return time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return time.process_time() - started, peak_bytes()
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--size", type=int, default=0, help="in place of the model sizes")
-    parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.one:
-        print(json.dumps(measure(*args.one, args.size)))
-        return
     print(f"{'workload':<14}{'reference':>10}{'time':>7}{'memory':>8}{'time, shapes only':>19}")
     for name in WORKLOADS:
-        command = [sys.executable, __file__, f"--size={args.size}", "--one", name]
-        (seconds, peak), check, shapes = (
-            json.loads(subprocess.check_output([*command, call])) for call in CALLS
-        )
+        found = (in_a_new_process(measure, name, call, args.size) for call in CALLS)
+        (seconds, peak), check, shapes = found
         ratios = f"{check[0] / seconds:>7.2f}{check[1] / peak:>8.2f}{shapes[0] / seconds:>19.2f}"
         print(f"{name:<14}{seconds:>8.2f} s{ratios}", flush=True)
 

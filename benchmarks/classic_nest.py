@@ -1,13 +1,14 @@
 """The time and memory that a regular classic nest takes to trace, lower and estimate."""
 
 import argparse
-import resource
 import time
 
 import neuronxcc.nki.isa as nisa
 import neuronxcc.nki.language as nl
 import numpy as np
 from neuronxcc import nki
+
+from processes import peak_bytes
 
 TILE, WIDTH, DEPTH, COLUMN_TILES = 128, 512, 32, 16
 IN_A_ROW = COLUMN_TILES * (3 * DEPTH + 2)
@@ -52,7 +53,7 @@ def main():
     tracing = time.perf_counter() - start
     estimate = traced.lower().estimate()
     total = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = peak_bytes() / 2**30
     print(f"{rows * IN_A_ROW} instructions, estimated to take {estimate.seconds * 1e3:.1f} ms")
     print(f"{total:.1f} s, of which {tracing:.1f} s to trace; {peak:.2f} GiB at the peak")
 

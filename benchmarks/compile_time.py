@@ -8,7 +8,6 @@ The exit status is 1 if a goal is missed.
 """
 
 import argparse
-import multiprocessing
 import random
 import resource
 import subprocess
@@ -24,8 +23,8 @@ from xdsl.dialects.builtin import ModuleOp, i32
 
 from nki_dialect.ops import ForOp
 from nki_frontend.pausing import collector_paused
-from workloads import P, sbuf
-from workloads.tiles import psum
+from processes import in_a_new_process, peak_bytes
+from workloads import P, psum, sbuf
 
 MOST_MICROSECONDS = 400
 MOST_GROWTH = 12
@@ -68,10 +67,6 @@ class Measure(NamedTuple):
     """How many the IR has, with the allocations and the views."""
 
 
-def peak_kilobytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-
-
 def build_and_verify(count):
     with collector_paused():
         start = time.process_time()
@@ -85,21 +80,16 @@ def build_and_verify(count):
 def measure(instructions):
     kernel = nki.jit(irregular, platform_target="trn2", trace_time_unroll_builtin_range=True)
     spec = nki.TensorSpec((P, COLUMNS), nl.float32)
-    before, start = peak_kilobytes(), time.process_time()
+    before, start = peak_bytes(), time.process_time()
     traced = kernel.trace(spec, spec, instructions // IN_A_STEP)
     middle = time.process_time()
     lowered = traced.lower()
     seconds = middle - start, time.process_time() - middle
-    kilobytes = peak_kilobytes() - before
+    kilobytes = (peak_bytes() - before) / 1024
     ops = list(lowered.module.walk())
     assert not any(isinstance(op, ForOp) for op in ops)
     microseconds = (1e6 * part for part in (*seconds, build_and_verify(instructions)))
     return Measure(*(total / instructions for total in (*microseconds, kilobytes, len(ops))))
-
-
-def in_a_new_process(instructions):
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(measure, [instructions])
 
 
 def unrolled(instructions, repeats):
@@ -108,7 +98,7 @@ def unrolled(instructions, repeats):
     )
     found = []
     for size in (instructions // 10, instructions):
-        runs = [in_a_new_process(size) for _ in range(repeats)]
+        runs = [in_a_new_process(measure, size) for _ in range(repeats)]
         found.append(one := Measure(*map(min, zip(*runs, strict=True))))
         ratio = (one.tracing + one.lowering) / one.xdsl
         print(

@@ -9,16 +9,15 @@ Each figure is a median, taken in a new process. Every result is checked.
 
 import argparse
 import importlib
-import multiprocessing
 import os
 import statistics
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 import eager
+from processes import in_a_new_process
 
 LAUNCHES = 200
 
@@ -46,11 +45,6 @@ def median_launch(contender):
     return statistics.median(seconds[1:])
 
 
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -60,7 +54,7 @@ def main():
 
     seconds = {}
     for contender in ["eager"] if args.baseline_only else ["eager", "cached", "uncached"]:
-        seconds[contender] = in_new_process(median_launch, contender)
+        seconds[contender] = in_a_new_process(median_launch, contender)
         print(f"{contender:9}{seconds[contender] * 1e3:8.3f} ms", flush=True)
     if not args.baseline_only:
         print(*(f"cached/{b}={seconds['cached'] / seconds[b]:.2f}" for b in ("uncached", "eager")))

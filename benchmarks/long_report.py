@@ -11,8 +11,8 @@ from pathlib import Path
 
 import nki
 import nki.language as nl
-from browser import chromium, find_chromium
 
+from browser import chromium, find_chromium
 from nki_dialect.verification import kernels
 from nki_frontend.pausing import collector_paused
 from nki_frontend.tools.report import report_html, write_perfetto
