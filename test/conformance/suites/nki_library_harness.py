@@ -7,6 +7,7 @@ import re
 import sys
 import types
 import zlib
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -106,6 +107,11 @@ def pytest_addoption(parser):
         action="store_true",
         help="draw the groups of large MX inputs from a small input of upstream's",
     )
+    parser.addoption(
+        "--blas-references",
+        action="store_true",
+        help="let upstream's reference for an MX matmul sum in BLAS",
+    )
 
 
 def pytest_configure(config):
@@ -118,6 +124,11 @@ def pytest_configure(config):
         from test.integration.nkilib.utils import tensor_generators as generators
 
         generators.generate_stabilized_mx_data = _sampled(generators.generate_stabilized_mx_data)
+    if config.getoption("blas_references"):
+        from test.utils import mx_utils
+
+        einsum = partial(np.einsum, optimize=True)
+        mx_utils.np = types.SimpleNamespace(**vars(np) | {"einsum": einsum})
 
 
 def _sampled(generate):
