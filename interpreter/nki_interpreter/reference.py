@@ -29,13 +29,7 @@ from nki_dialect.progress import begin_phase
 from nki_dialect.targets import target_of
 from nki_interpreter.engines import Engines, Operand, Pointer
 from nki_interpreter.loops import counted, repeated
-from nki_interpreter.memory import (
-    Array,
-    Family,
-    Machine,
-    Tensor,
-    partition_lengths,
-)
+from nki_interpreter.memory import Array, Family, Machine, Tensor, partition_lengths
 from nki_interpreter.parts import Part, Shared
 from nki_interpreter.semantics.scalars import SCALAR_OPS, scalar_function
 

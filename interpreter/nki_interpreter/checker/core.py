@@ -321,10 +321,8 @@ class Checker(Stepper):
             return
         assert state is not None
         if marks.max() == UNWRITTEN:
-            table, origin = (
-                self._log.undefined,
-                Origin(op, "reduce_cmd", state.label, self.nest.position()),
-            )
+            table = self._log.undefined
+            origin = Origin(op, "reduce_cmd", state.label, self.nest.position())
             marks = np.where(marks == UNWRITTEN, table.shared(op) or table.add(origin, op), marks)
         step.marks[REGISTERS] = marks.astype(np.uint16)
 
@@ -397,10 +395,8 @@ class Checker(Stepper):
                 touch = touches[role.field]
                 conflicts = self._history.conflicts(touch)
                 is_telling = conflicts and self.knows(touch.tile)
-                contests[role.field] = (
-                    conflicts,
-                    _values(call, touch).copy() if is_telling else None,
-                )
+                before = _values(call, touch).copy() if is_telling else None
+                contests[role.field] = conflicts, before
         return contests
 
     def _settle_contest(

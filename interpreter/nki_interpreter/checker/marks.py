@@ -90,10 +90,8 @@ class Marks:
         return self.cells
 
     def highest(self, window: Window) -> int:
-        if self.cells is None and window.rows is None and window.mask is None:
-            return self.uniform
-        if self.cells is not None and window.rows is None and window.mask is None:
-            return int(window.over(self.cells).max())
+        if window.rows is None and window.mask is None:
+            return self.uniform if self.cells is None else int(window.over(self.cells).max())
         return int(self.read(window).max(initial=0))
 
     def read(self, window: Window) -> Array:

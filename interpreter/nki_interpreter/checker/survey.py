@@ -74,9 +74,9 @@ class Survey:
                         programs[access.root].add(top)
         end = function.body.block.last_op
         assert end is not None
-        self.results = list(map(Access.to, end.operands))
-        self.outputs = {*function.args, *(access.root for access in self.results)}
-        self.cells = Cells([*everything, *self.results])
+        results = list(map(Access.to, end.operands))
+        self.outputs = {*function.args, *(access.root for access in results)}
+        self.cells = Cells([*everything, *results])
         self._contested = {root for root in self.written if len(programs.get(root, ())) > 1}
         self._profiles: dict[Instruction, Profile] = {}
 

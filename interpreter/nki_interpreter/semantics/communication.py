@@ -17,11 +17,7 @@ from nki_dialect.ops.fields import Tile
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    FLOAT,
-    loaded,
-    store,
-)
+from nki_interpreter.semantics.conversion import FLOAT, loaded, store
 from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
 from nki_interpreter.semantics.functions import FUNCTIONS
 from nki_interpreter.world import Seat, Visit, meet, my_seat
@@ -156,10 +152,8 @@ def _ring_permute(op: ops.RingPermuteOp, target: Target) -> Meaning:
 
 @meaning_of.register
 def _permute(op: ops.PermuteOp, target: Target) -> Meaning:
-    ranks, source_of = (
-        sorted({*op.sources, *op.targets}),
-        dict(zip(op.targets, op.sources, strict=True)),
-    )
+    ranks = sorted({*op.sources, *op.targets})
+    source_of = dict(zip(op.targets, op.sources, strict=True))
     purpose = _purpose(op, op.src, "sources", "targets")
 
     def run(dst: Array, src: Array) -> None:

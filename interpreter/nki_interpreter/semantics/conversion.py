@@ -25,16 +25,17 @@ def bits_for(*operands: DType) -> np.dtype[Any]:
     return np.dtype(np.uint64 if any(dtype.itemsize == 8 for dtype in operands) else np.uint32)
 
 
-def _as_unsigned(array: Array) -> Array:
+def bits(array: Array) -> Array:
+    """A view that NumPy can select from, whatever the dtype."""
     return array.view(f"u{array.itemsize}")
 
 
 def load(out: Array, source: Array) -> None:
     """Fill `out`, whose dtype is the domain, with the values of `source`."""
     if out.dtype.kind == "u":
-        out[...] = _as_unsigned(source)
+        out[...] = bits(source)
     elif source.itemsize == 1 and source.dtype.kind not in "biu":
-        _look_up(out, _values_of(source.dtype), _as_unsigned(source))
+        _look_up(out, _values_of(source.dtype), bits(source))
     else:
         out[...] = source
 
@@ -69,16 +70,16 @@ def loaded(source: Array, domain: np.dtype[Any]) -> Array:
 def store(dst: Array, dtype: DType, values: Array) -> None:
     """Write values of a domain to memory that holds `dtype`."""
     if values.dtype.kind == "u":
-        _as_unsigned(dst)[...] = values
+        bits(dst)[...] = values
     elif dtype is dtypes.tfloat32:
         dst[...] = _rounded_to_tf32(values.astype(FLOAT, copy=False))
     elif dtype.is_float and dtype.itemsize == 1 and values.size >= _WORTH_A_LOOKUP:
-        words = _as_unsigned(np.broadcast_to(values.astype(FLOAT, copy=False), dst.shape))
+        words = bits(np.broadcast_to(values.astype(FLOAT, copy=False), dst.shape))
         halves = words & 0xFFFF
         halves += 0xFFFF
         halves |= words
         halves >>= 16
-        _look_up(_as_unsigned(dst), _codes_of(dst.dtype), halves)
+        _look_up(bits(dst), _codes_of(dst.dtype), halves)
     elif dtype.is_float:
         dst[...] = values.astype(FLOAT, copy=False)
     elif values.dtype.kind == "i" or dtype is dtypes.bool_:
@@ -97,9 +98,9 @@ def _saturated(whole: Array, dtype: np.dtype[Any]) -> Array:
 
 
 def _rounded_to_tf32(values: Array) -> Array:
-    bits = _as_unsigned(values)
-    half = (1 << (TF32_DROPPED_BITS - 1)) - 1 + ((bits >> TF32_DROPPED_BITS) & 1)
-    rounded = (bits + half) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS
+    words = bits(values)
+    half = (1 << (TF32_DROPPED_BITS - 1)) - 1 + ((words >> TF32_DROPPED_BITS) & 1)
+    rounded = (words + half) >> TF32_DROPPED_BITS << TF32_DROPPED_BITS
     return np.where(np.isnan(values), values, rounded.view(FLOAT))
 
 
@@ -132,11 +133,6 @@ def as_rows(array: Array) -> Array:
 def floats(array: Array) -> Array:
     """A copy in float32, with one row for each partition."""
     return as_rows(loaded(array, FLOAT))
-
-
-def bits(array: Array) -> Array:
-    """A view that NumPy can select from, whatever the dtype."""
-    return _as_unsigned(array)
 
 
 def put(dst: Array, dtype: DType, values: Array) -> None:

@@ -10,13 +10,7 @@ from nki_dialect.enums import OutOfBoundsMode
 from nki_dialect.ops.dma import transposition
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    as_rows,
-    bits,
-    floats,
-    move,
-    put,
-)
+from nki_interpreter.semantics.conversion import as_rows, bits, floats, move, put
 from nki_interpreter.semantics.forms import Direct, Meaning, Move, meaning_of
 
 
@@ -64,12 +58,8 @@ def _rows(array: Array, picked: Array) -> Array:
 
 @meaning_of.register
 def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
-    shape, adds, dtype, source_dtype = (
-        op.gathered_shape,
-        op.adds,
-        op.dst.type.dtype,
-        op.src.type.dtype,
-    )
+    shape, adds = op.gathered_shape, op.adds
+    dtype, source_dtype = op.dst.type.dtype, op.src.type.dtype
     axes = transposition(len(shape)) if op.transposes else tuple(range(len(shape)))
 
     def run(dst: Array, src: Array, rows: Array) -> None:

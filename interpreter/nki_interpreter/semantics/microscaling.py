@@ -13,14 +13,7 @@ from nki_dialect.dtypes import DType
 from nki_dialect.ops.microscaling import GROUP_PARTITIONS, LANES, scale_rows
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    FLOAT,
-    as_rows,
-    bits,
-    floats,
-    loaded,
-    put,
-)
+from nki_interpreter.semantics.conversion import FLOAT, as_rows, bits, floats, loaded, put
 from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
 from nki_interpreter.semantics.packing import LANE_TYPES, packed, unpacked
 from nki_interpreter.semantics.tensor_engine import deliver

@@ -10,13 +10,7 @@ import numpy as np
 from nki_dialect import ops
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    FLOAT,
-    as_rows,
-    bits,
-    floats,
-    put,
-)
+from nki_interpreter.semantics.conversion import FLOAT, as_rows, bits, floats, put
 from nki_interpreter.semantics.forms import Direct, Meaning, meaning_of
 
 _FRACTION_BITS = 24

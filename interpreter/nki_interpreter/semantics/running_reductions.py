@@ -10,9 +10,7 @@ from nki_dialect.operators import Operator
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.accumulators import IDENTITIES, accumulator
-from nki_interpreter.semantics.conversion import (
-    FLOAT,
-)
+from nki_interpreter.semantics.conversion import FLOAT
 from nki_interpreter.semantics.forms import Compute, Meaning, meaning_of
 from nki_interpreter.semantics.functions import FUNCTIONS, stage
 

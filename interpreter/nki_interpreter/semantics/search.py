@@ -10,10 +10,7 @@ from nki_dialect import dtypes, ops
 from nki_dialect.ops.search import SOUGHT
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    floats,
-    put,
-)
+from nki_interpreter.semantics.conversion import floats, put
 from nki_interpreter.semantics.forms import Compute, Direct, Meaning, meaning_of
 from nki_interpreter.semantics.shuffles import down_groups
 

@@ -11,10 +11,7 @@ from nki_dialect.operators import Operator
 from nki_dialect.ops.statistics import MOMENTS
 from nki_dialect.targets import Target
 from nki_interpreter.memory import Array
-from nki_interpreter.semantics.conversion import (
-    FLOAT,
-    bits_for,
-)
+from nki_interpreter.semantics.conversion import FLOAT, bits_for
 from nki_interpreter.semantics.forms import Compute, Meaning, meaning_of
 from nki_interpreter.semantics.functions import FUNCTIONS, stage
 

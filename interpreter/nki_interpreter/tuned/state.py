@@ -57,11 +57,8 @@ class State:
             return None, constant
         key = buffer, scale, *index.terms.items()
         if key not in self._variables:
-            offset, addresses, base = (
-                self.index(Expr(0, index.terms) * scale),
-                self.addresses,
-                buffer,
-            )
+            offset = self.index(Expr(0, index.terms) * scale)
+            addresses, base = self.addresses, buffer
             self._variables[key] = offset if base is None else lambda: addresses[base] + offset()
         return self._variables[key], constant
 
