@@ -41,7 +41,7 @@ from nki_dialect.ops.instruction import NAME_ATTRIBUTE
 from nki_dialect.ops.rules import require
 from nki_dialect.shortcuts import operands_of, result_of
 from nki_dialect.targets import Target, target_of
-from nki_dialect.types import FamilyType, TensorType, tensor_type
+from nki_dialect.types import FamilyType, TensorType, member_count, tensor_type
 
 Address = tuple[int, int]
 """A start partition, and a byte within each partition."""
@@ -336,7 +336,10 @@ class FamilyOp(Allocation):
 
     def place(self, placement: Placement, addresses: Sequence[Address]) -> None:
         self.placement_attr = _PLACEMENTS[placement]
-        self.address_list = pairs_attribute(addresses[: _period(addresses)])
+        period = _period(addresses)
+        if len(addresses) % period and len(addresses) < member_count(self.result):
+            period = len(addresses)  # the members beyond the list start again at its head
+        self.address_list = pairs_attribute(addresses[:period])
 
     def addresses(self) -> list[Sequence[Expr]]:
         pairs = () if self.address_list is None else pairs_in(self.address_list)
@@ -370,7 +373,7 @@ def _period(addresses: Sequence[Address]) -> int:
         while border and address != addresses[border]:
             border = borders[border - 1]
         borders.append(border + (address == addresses[border]))
-    return len(addresses) - borders[-1]
+    return len(borders) - borders[-1]
 
 
 @irdl_op_definition
