@@ -44,15 +44,19 @@ _SCALES = (dtypes.float8_e8m0fnu, dtypes.uint8)
 
 def scale_rows(rows: int, target: Target) -> list[int]:
     """The partition of the scale tile for each group of so many partitions of data."""
-    places = (divmod(row, target.quadrant) for row in range(0, rows, GROUP_PARTITIONS))
-    return [quadrant * target.quadrant + row // GROUP_PARTITIONS for quadrant, row in places]
+    return [_scale_row(row, target) for row in range(0, rows, GROUP_PARTITIONS)]
+
+
+def _scale_row(row: int, target: Target) -> int:
+    quadrant, within = divmod(row, target.quadrant)
+    return quadrant * target.quadrant + within // GROUP_PARTITIONS
 
 
 def _check_scales(op: Instruction, target: Target, data: str, field: str) -> None:
     values, scales = getattr(op, data).type, getattr(op, field).type
     rules.rows_in_multiples(op, target.quadrant, data)
     rules.dtype_in(op, _SCALES, field)
-    least = scale_rows(values.rows, target)[-1] + 1
+    least = _scale_row(values.rows - 1, target) + 1
     rules.require(
         scales.rows >= least and scales.row_elements == values.row_elements,
         f"`{field}` must have at least {least} partitions of {values.row_elements} elements, "

@@ -105,7 +105,11 @@ class StreamShuffleOp(Instruction):
             f"`shuffle_mask` must be {quadrant} numbers, each below {quadrant} or {KEEP}, "
             f"found {list(mask)}",
         )
-        last = max(self.sources().values(), default=0)
+        # `sources` lists every partition, and a view that is yet to be refused may claim billions.
+        rows = self.dst.type.rows
+        picks = ((row, pick) for row, pick in enumerate(mask[:rows]) if pick != KEEP)
+        highest = ((rows - 1 - row) // quadrant * quadrant + pick for row, pick in picks)
+        last = max(highest, default=0)
         rules.require(
             last < src.rows, f"`shuffle_mask` picks partition {last}, but `src` has {src.rows}"
         )
@@ -144,6 +148,7 @@ class LocalGatherOp(Instruction):
     index = reads(SBUF)
     num_elem_per_idx = Integer(1)
     num_valid_indices = Integer(optional=True)
+    """As in the vendor's own example, 0 also means all."""
 
     def index_count(self, target: Target) -> int:
         """How many indices each processor follows."""

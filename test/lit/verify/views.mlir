@@ -146,3 +146,26 @@ func.func @result_out_of_bounds(%x: !nki.tensor<8xf32, shared_hbm>) -> !nki.tens
   // CHECK: :[[# @LINE + 1]]: error: func.return: `result` is out of bounds: its offset may be none, found 0
   func.return %v : !nki.tensor<9xf32, shared_hbm>
 }
+
+// -----
+
+func.func @shuffle_of_countless_partitions() {
+  %a = nki.alloc : !nki.tensor<32x8xf32, sbuf>
+  %v = nki.ap %a[0, 0] [[8, 32000000000], [1, 8]] : !nki.tensor<32000000000x8xf32, sbuf>
+  // CHECK: :[[# @LINE + 1]]: error: nki.nc_stream_shuffle: `shuffle_mask` picks partition 31999999975, but `src` has 32
+  nki.nc_stream_shuffle(dst = %v, src = %a, shuffle_mask = [7, 255, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0])
+  func.return
+}
+
+// -----
+
+func.func @scales_of_countless_partitions() {
+  %values = nki.alloc : !nki.tensor<32x4xbf16, sbuf>
+  %packed = nki.alloc : !nki.tensor<32x1xvector<4xf8E5M2>, sbuf>
+  %scales = nki.alloc : !nki.tensor<32x1xui8, sbuf>
+  %src = nki.ap %values[0, 0] [[4, 32000000000], [1, 4]] : !nki.tensor<32000000000x4xbf16, sbuf>
+  %dst = nki.ap %packed[0, 0] [[1, 32000000000], [1, 1]] : !nki.tensor<32000000000x1xvector<4xf8E5M2>, sbuf>
+  // CHECK: :[[# @LINE + 1]]: error: nki.quantize_mx: `dst_scale` must have at least 31999999972 partitions
+  nki.quantize_mx(dst = %dst, src = %src, dst_scale = %scales)
+  func.return
+}
