@@ -77,6 +77,7 @@ class SendRecvOp(Meeting):
     """Send `src` to one core, and receive `dst` from one. `reduce_op` combines that with `src`."""
 
     name = "nki.sendrecv"
+    ENGINE: ClassVar = Engine.dma
     SINCE: ClassVar = TRN2
 
     dst = writes((*SBUF, Space.PRIVATE_HBM))
@@ -87,9 +88,6 @@ class SendRecvOp(Meeting):
     dma_engine = Choice(list(DmaEngine), DmaEngine.dma)
     reduce_op = Choice(COMBINERS, optional=True)
     priority = Integer(optional=True)
-
-    def runs_on(self, target: Target) -> Engine:
-        return Engine.dma
 
     def cost(self, target: Target) -> Cost:
         return costs.transfer(target, self.dst, self.src)

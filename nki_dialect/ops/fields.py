@@ -36,6 +36,7 @@ from nki_dialect.affine import Expr, Predicate, from_affine_map, to_affine_map
 from nki_dialect.diagnostics import KernelTypeError, RuleError
 from nki_dialect.dtypes import find_dtype
 from nki_dialect.enums import Comparison, Keyword, Space
+from nki_dialect.operators import Operator
 from nki_dialect.ops.base import integer_attribute, integers_attribute, integers_in
 from nki_dialect.shortcuts import QuickInstanceChecks
 from nki_dialect.syntax import Pattern
@@ -297,16 +298,19 @@ class Choice(Field[K]):
         super().__init__(default, optional=optional)
         self.members = {member.name: member for member in members}
         self._stored = {name: StringAttr(name) for name in self.members}
+        # NKI publishes the values of its enums. The numbers of the operators are only ours.
+        self._by_value = {m.value: m for m in members if not isinstance(m, Operator)}
         self.expected = "one of " + ", ".join(self.members)
 
     def irdl(self) -> dict[str, object]:
         return self.property_def(StringAttr)
 
     def accept(self, argument: object) -> K:
-        plain = type(argument) in (int, str)
         for member in self.members.values():
-            if argument is member or (plain and argument == member.value):
+            if argument is member:
                 return member
+        if type(argument) in (int, str) and argument in self._by_value:
+            return self._by_value[argument]
         raise self.mismatch(self.expected, argument)
 
     def encode(self, value: K) -> Stored:
