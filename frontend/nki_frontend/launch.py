@@ -94,10 +94,14 @@ class Launch:
     def first_difference(self, other: Launch) -> str | None:
         """An argument that makes the two different programs."""
         ours, theirs = self._by_name(), other._by_name()
-        return next((name for name in ours | theirs if ours.get(name) != theirs.get(name)), None)
+        differing = (name for name in ours | theirs if not _agree(ours.get(name), theirs.get(name)))
+        return next(differing, None)
 
     def _by_name(self) -> dict[str, object]:
-        return self._others | dict(zip(dict(self._tensors), self._types, strict=True))
+        """Each parameter's value or default, with types in the place of tensors."""
+        parameters = self._call.signature.parameters.values()
+        defaults = {one.name: one.default for one in parameters if not is_tensor(one.default)}
+        return defaults | self._arguments(self._types)
 
     def key(self) -> Hashable | None:
         """All that the trace depends on, or None if that cannot be told."""
@@ -154,6 +158,13 @@ class Launch:
         given = list(map(Tensor, inputs)) if self._options.is_classic else inputs
         call = inspect.BoundArguments(self._call.signature, self._arguments(given))
         return lambda: map_leaves(self._contract.function(*call.args, **call.kwargs), _unwrapped)
+
+
+def _agree(first: object, second: object) -> bool:
+    """A NaN does not equal itself, but has one fingerprint."""
+    if first is second or first == second:
+        return True
+    return (known := fingerprint(first)) is not None and known == fingerprint(second)
 
 
 def _unwrapped(_: str, leaf: object) -> object:
