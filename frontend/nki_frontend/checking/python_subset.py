@@ -6,10 +6,12 @@ import ast
 import inspect
 import linecache
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import Any
 
 from nki_dialect.diagnostics import WARNING, Code, Finding, Frame
+from nki_frontend.fingerprint.contents import cell_value
 from nki_frontend.fingerprint.trust import Origin, origin_of
 
 _LOOP, _TOP_LEVEL = "write a `for` loop that appends to a list", "move it out of the kernel"
@@ -44,7 +46,8 @@ def refused_python(kernel: Callable[..., Any]) -> list[Finding]:
         if function in seen or (tree := _definition(function)) is None:
             continue
         seen.add(function)
-        scope = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        scope = function.__globals__ | {name: cell_value(cell) for name, cell in cells}
         nodes = [tree, *(node for statement in tree.body for node in ast.walk(statement))]
         for node in nodes:
             pending += _functions_in(_resolved(node, scope))
@@ -98,12 +101,26 @@ def _resolved(node: ast.AST, scope: dict[str, Any]) -> object:
 
 def _functions_in(value: object) -> Iterator[FunctionType]:
     """The user's function, or the methods of the user's class."""
-    for member in vars(value).values() if isinstance(value, type) else [value]:
+    for member in _members(value) if isinstance(value, type) else [value]:
         function = inspect.unwrap(member) if callable(member) else member
         if isinstance(function, FunctionType):
             module = function.__module__ or ""
             if origin_of(module) is Origin.USER and not module.startswith("nki_frontend"):
                 yield function
+
+
+def _members(cls: type) -> Iterator[object]:
+    """Its own and those that it inherits, with the functions of a descriptor in its place."""
+    for member in (member for base in cls.__mro__ for member in vars(base).values()):
+        match member:
+            case property():
+                yield from (member.fget, member.fset, member.fdel)
+            case cached_property():
+                yield member.func
+            case classmethod():
+                yield member.__func__
+            case _:
+                yield member
 
 
 def _definition(function: FunctionType) -> ast.FunctionDef | None:
