@@ -212,7 +212,8 @@ class Program:
         from nki_frontend.tools.report import report_html
 
         with collector_paused():
-            page = report_html(self._function(), self._facts(inputs), findings)
+            facts = self._facts(inputs, may_fault=bool(Findings(findings).errors))
+            page = report_html(self._function(), facts, findings)
         with replacing(Path(path)) as file:
             file.write(page.encode())
 
@@ -231,11 +232,22 @@ class Program:
         return notebook_html(self._module)
 
     def _facts(
-        self, inputs: Sequence[object] | None, scalars: int | Mapping[int, int] | None = None
+        self,
+        inputs: Sequence[object] | None,
+        scalars: int | Mapping[int, int] | None = None,
+        *,
+        may_fault: bool = False,
     ) -> RunTimeFacts:
+        """What a run on `inputs` settles. With `may_fault`, one that stops settles nothing."""
         if inputs is None:
             return RunTimeFacts(scalars)
-        trips, taken = observe(self._function(), self._data(inputs, needs_all=True))
+        arrays = self._data(inputs, needs_all=True)
+        try:
+            trips, taken = observe(self._function(), arrays)
+        except KernelError:
+            if not may_fault:
+                raise
+            return RunTimeFacts(scalars)
         return RunTimeFacts(scalars, trips or None, taken or None)
 
     @cached_property

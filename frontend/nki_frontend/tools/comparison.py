@@ -67,25 +67,26 @@ def call_reference(reference: Callable[..., Any], arguments: Mapping[str, object
 
 
 def compare_all(
-    outputs: Mapping[str, Array],
+    results: Mapping[str, Array],
+    updated: Mapping[str, Array],
     wanted: list[Array],
     tolerance: Tolerance,
     inputs: Iterable[object],
 ) -> list[Comparison]:
     """The reference may leave out the arguments that the kernel updates, which come last."""
-    results = sum(name.startswith("result") for name in outputs)
-    if len(wanted) not in (results or len(outputs), len(outputs)):
+    outputs = {**results, **updated}
+    if len(wanted) not in (len(results) or len(outputs), len(outputs)):
         message = f"the reference gives {len(wanted)} arrays, for the outputs {list(outputs)}"
         return [Comparison("outputs", False, message)]
     arrays = [array for array in (*inputs, *outputs.values()) if isinstance(array, np.ndarray)]
     floats = [dtype for array in arrays if (dtype := find_dtype(array.dtype)) and dtype.is_float]
     rounding = max([_LEAST_DEFAULT, *(4 * float(ml_dtypes.finfo(d.dtype).eps) for d in floats)])
     pairs = zip(outputs.items(), wanted, strict=False)
-    return [compare(name, got, want, tolerance, rounding) for (name, got), want in pairs]
+    return [_compare(name, got, want, tolerance, rounding) for (name, got), want in pairs]
 
 
-def compare(
-    name: str, got: Array, want: Array, tolerance: Tolerance, rounding: float = _LEAST_DEFAULT
+def _compare(
+    name: str, got: Array, want: Array, tolerance: Tolerance, rounding: float
 ) -> Comparison:
     """NaNs and infinities match only their like."""
     got, want = _numbers(got), _numbers(want)

@@ -1,4 +1,4 @@
-"""The arrays that a run gives, as text and as files."""
+"""The arrays that a run gives: which they are, and their forms as text and as files."""
 
 from __future__ import annotations
 
@@ -8,15 +8,31 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument
 
+from nki_dialect.analysis.access import accesses
 from nki_dialect.dtypes import find_dtype
 from nki_dialect.files import replacing
+from nki_dialect.ops.fields import Use
+from nki_dialect.ops.instruction import Instruction
 from nki_frontend.tools.array_files import write_npy, write_npz, write_safetensors
 from nki_interpreter.memory import Array
 from nki_lowering.command import UsageError
 
 _SHOWN = 16
 """How many rows, and how many numbers of a row, are printed before the middle is left out."""
+
+
+def result_names(function: FuncOp) -> list[str]:
+    return [f"result{number}" for number in range(len(function.function_type.outputs))]
+
+
+def updated_arguments(function: FuncOp) -> list[BlockArgument]:
+    """Those that the kernel writes. They follow its results among the outputs."""
+    instructions = (op for op in function.walk() if isinstance(op, Instruction))
+    written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
+    return [argument for argument in function.args if argument in written]
 
 
 def format_array(name: str, array: Array) -> Iterator[str]:

@@ -17,7 +17,7 @@ from nki_dialect.ops.memory import Allocation
 from nki_frontend.activation import activate
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.review import review
-from nki_frontend.program import Program
+from nki_frontend.tensors import as_array
 from nki_frontend.tools.comparison import (
     Comparison,
     Tolerance,
@@ -25,7 +25,7 @@ from nki_frontend.tools.comparison import (
     call_reference,
     compare_all,
 )
-from nki_frontend.tools.outputs import check_destinations, format_array, write_arrays
+from nki_frontend.tools.outputs import check_destinations, format_array, result_names, write_arrays
 from nki_frontend.tools.progress_bar import showing_progress
 from nki_frontend.tools.run_options import parse_options, settle_options
 from nki_frontend.tools.sources import UsersCodeError, is_python, load_function, users_code
@@ -93,23 +93,24 @@ def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
     reference = options.compare and load_function(options.compare)
     if options.check:
         outcome.findings = review(subject.findings(), options.ignore)
-    if options.memory or options.is_timed:
+    if options.needs_addresses:
         _lower_or_report(subject, options, outcome)
-        _require_addresses(subject, "--memory" if options.memory else "--estimate")
+        _require_addresses(subject, options.needs_addresses[0])
     if options.output and not options.dump:
-        check_destinations(options.output, subject.result_names + subject.updated_names)
+        check_destinations(options.output, [*result_names(subject.function), *subject.updated])
 
     wanted = call_reference(reference, subject.arguments) if reference else []
-    if options.is_timed:  # before the run, which may update the inputs
-        _time(subject, options, outcome)
+    if options.estimate or options.report or options.perfetto:
+        _time(subject, options, outcome)  # before the run, which may update the inputs
     if options.dump:
         outcome.outputs = _dumped(subject, *options.dump)
     elif not options.shapes_only:
-        outcome.outputs = _run(subject, options.reference)
-    if reference:
-        tolerance = Tolerance(options.rtol, options.atol, options.l2)
-        inputs = subject.arguments.values()
-        outcome.comparisons = compare_all(outcome.outputs, wanted, tolerance, inputs)
+        results, updated = _run(subject, options.reference)
+        outcome.outputs = results | updated
+        if reference:
+            tolerance = Tolerance(options.rtol, options.atol, options.l2)
+            inputs = subject.arguments.values()
+            outcome.comparisons = compare_all(results, updated, wanted, tolerance, inputs)
     if options.output:
         check_destinations(options.output, list(outcome.outputs))
         write_arrays(options.output, outcome.outputs)
@@ -117,22 +118,23 @@ def _work(options: argparse.Namespace, outcome: _Outcome) -> None:
         outcome.memory = subject.program.memory()
 
 
-def _lower_or_report(subject: Subject, options: argparse.Namespace, outcome: _Outcome) -> Program:
+def _lower_or_report(subject: Subject, options: argparse.Namespace, outcome: _Outcome) -> None:
     """A kernel that does not fit still gets a page, with its findings and its source."""
     source = subject.source
     try:
-        return subject.program
+        _ = subject.program
     except KernelError:
         if options.report and outcome.findings.errors:
             source.report(options.report, outcome.findings)
         raise
 
 
-def _run(subject: Subject, reference: bool) -> dict[str, Array]:
-    tensors = subject.tensors
-    results = arrays_in(subject.program.run(*tensors.values(), reference=reference))
-    updated = arrays_in([tensors[name] for name in subject.updated_names])
-    return dict(zip(subject.result_names + subject.updated_names, results + updated, strict=True))
+def _run(subject: Subject, reference: bool) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The results, and the arguments that the kernel has updated."""
+    tensors = list(subject.tensors.values())
+    results = arrays_in(subject.program.run(*tensors, reference=reference))
+    updated = {name: as_array(name, tensors[index]) for name, index in subject.updated.items()}
+    return dict(zip(result_names(subject.function), results, strict=True)), updated
 
 
 def _dumped(subject: Subject, file: str | None, line: int) -> dict[str, Array]:
@@ -153,10 +155,10 @@ def _dumped(subject: Subject, file: str | None, line: int) -> dict[str, Array]:
 def _time(subject: Subject, options: argparse.Namespace, outcome: _Outcome) -> None:
     program = subject.program
     inputs = None if options.shapes_only else list(subject.tensors.values())
+    if options.report:  # first, since a fault in the kernel stops the others
+        program.report(options.report, outcome.findings, inputs=inputs)
     if options.estimate:
         outcome.estimate = program.estimate(inputs=inputs)
-    if options.report:
-        program.report(options.report, outcome.findings, inputs=inputs)
     if options.perfetto:
         program.perfetto(options.perfetto, inputs=inputs)
 

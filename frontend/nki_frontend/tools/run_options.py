@@ -99,12 +99,13 @@ def settle_options(options: argparse.Namespace) -> None:
         raise UsageError(error) from None
 
     def given(*names: str) -> list[str]:
-        return [f"--{name}" for name in names if getattr(options, name) not in (None, [])]
+        return [f"--{name}" for name in names if getattr(options, name)]
 
-    needs_data = given("output", "compare", "dump") + ["--reference"] * options.reference
+    needs_data = given("output", "compare", "dump", "fill", "reference")
     if options.shapes_only and needs_data:
         raise UsageError(f"{needs_data[0]} needs data, which --shapes-only leaves out")
-    if (tolerances := given("rtol", "atol", "l2")) and not options.compare:
+    tolerances = [f"--{name}" for name in ("rtol", "atol", "l2") if vars(options)[name] is not None]
+    if tolerances and not options.compare:
         raise UsageError(f"{tolerances[0]} needs --compare")
     if options.l2 is not None and len(tolerances) > 1:
         raise UsageError(f"--l2 takes the place of {tolerances[0]}")
@@ -114,8 +115,7 @@ def settle_options(options: argparse.Namespace) -> None:
         if path := getattr(options, option):
             check_destination(f"--{option}", path)
 
+    options.needs_addresses = given("memory", "estimate", "explain", "report", "perfetto")
     options.estimate |= options.explain
-    options.is_timed = bool(options.estimate or options.report or options.perfetto)
-    has_a_task = options.is_timed or options.memory
     options.check |= bool(options.python_subset or options.report or options.ignore)
-    options.check |= options.shapes_only and not has_a_task
+    options.check |= options.shapes_only and not options.needs_addresses

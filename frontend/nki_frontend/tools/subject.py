@@ -10,10 +10,7 @@ from functools import cached_property
 
 from xdsl.dialects.func import FuncOp
 
-from nki_dialect.analysis.access import accesses
 from nki_dialect.diagnostics import Code, Finding, KernelError, RuleError
-from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction
 from nki_dialect.types import tensor_type
 from nki_dialect.verification import kernels
 from nki_frontend.checking.check import launch_findings
@@ -22,6 +19,7 @@ from nki_frontend.kernel import jit
 from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec, is_tensor
 from nki_frontend.tools.inputs import make_arguments, make_inputs
+from nki_frontend.tools.outputs import result_names, updated_arguments
 from nki_frontend.tools.sources import load_kernel, parse_arguments
 from nki_lowering.command import UsageError, print_remarks
 
@@ -68,20 +66,23 @@ class Subject:
         return functions[0]
 
     @property
-    def result_names(self) -> list[str]:
-        return [f"result{number}" for number in range(len(self.function.function_type.outputs))]
-
-    @property
     def tensor_names(self) -> list[str]:
+        """Positions stand in for names that are missing, ambiguous or those of results."""
+        given = self._given_names()
+        taken = [*given, *result_names(self.function)]
+        return [
+            name if name and taken.count(name) == 1 else str(position)
+            for position, name in enumerate(given)
+        ]
+
+    def _given_names(self) -> Sequence[str | None]:
         return list(self.tensors)
 
     @cached_property
-    def updated_names(self) -> list[str]:
-        """Those of the arguments that the kernel writes."""
-        instructions = (op for op in self.function.walk() if isinstance(op, Instruction))
-        written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
-        pairs = zip(self.tensor_names, self.function.args, strict=True)
-        return [name for name, argument in pairs if argument in written]
+    def updated(self) -> dict[str, int]:
+        """The name and the position of each tensor that the kernel writes."""
+        names = self.tensor_names
+        return {names[one.index]: one.index for one in updated_arguments(self.function)}
 
 
 class TextSubject(Subject):
@@ -97,14 +98,8 @@ class TextSubject(Subject):
             return Program.parse(sys.stdin.buffer.read(), "stdin")
         return Program.load(file)
 
-    @property
-    def tensor_names(self) -> list[str]:
-        """The names in the text, or the positions where those are missing or ambiguous."""
-        hints = [argument.name_hint for argument in self.function.args]
-        return [
-            hint if hint and [*hints, *self.result_names].count(hint) == 1 else str(position)
-            for position, hint in enumerate(hints)
-        ]
+    def _given_names(self) -> Sequence[str | None]:
+        return [argument.name_hint for argument in self.function.args]
 
     @cached_property
     def arguments(self) -> dict[str, object]:
@@ -143,7 +138,7 @@ class PythonSubject(Subject):
     def arguments(self) -> dict[str, object]:
         options, names = self._options, list(inspect.signature(self._kernel.__wrapped__).parameters)
         given = parse_arguments(options.arg, options.file)
-        left: Sequence[str] = [name for name in names if name not in given]
+        left = [name for name in names if name not in given]
         given |= make_arguments(left, options.input, options.seed, shapes_only=options.shapes_only)
         return {name: given[name] for name in (*names, *given) if name in given}
 

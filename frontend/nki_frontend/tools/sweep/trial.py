@@ -15,9 +15,7 @@ from importlib.metadata import version
 from typing import Any, Self
 
 import numpy as np
-from xdsl.dialects.func import FuncOp
 
-from nki_dialect.analysis.access import accesses
 from nki_dialect.diagnostics import (
     Code,
     Finding,
@@ -27,8 +25,6 @@ from nki_dialect.diagnostics import (
     call_stack,
 )
 from nki_dialect.dtypes import find_dtype
-from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction
 from nki_dialect.text import print_module
 from nki_dialect.tracer.sites import error_here, is_users, locating
 from nki_frontend.checking.check import check
@@ -36,6 +32,7 @@ from nki_frontend.kernel import Kernel
 from nki_frontend.program import Program
 from nki_frontend.tensors import TensorSpec, data_of, is_tensor
 from nki_frontend.tools.comparison import Tolerance, arrays_in, call_reference, compare_all
+from nki_frontend.tools.outputs import updated_arguments
 from nki_frontend.tools.sweep.candidates import Variant
 from nki_frontend.tools.sweep.isolation import settings
 from nki_frontend.tools.sweep.results import Candidate, Status
@@ -148,9 +145,12 @@ class _Trial:
         self.note(status=Status.OK)
         if terms.reference is not None:
             results = arrays_in(program.run(*launch.tensors()))
-            outputs = {f"result{number}": array for number, array in enumerate(results)}
-            outputs |= _updated(program._function(), arrays)
-            compared = compare_all(outputs, wanted, terms.tolerance, arrays)
+            named = {f"result{number}": array for number, array in enumerate(results)}
+            updated = {
+                f"argument {argument.name_hint or argument.index}": arrays[argument.index]
+                for argument in updated_arguments(program._function())
+            }
+            compared = compare_all(named, updated, wanted, terms.tolerance, arrays)
             self.note(comparisons=tuple(compared))
             if wrong := next((one for one in compared if not one.matches), None):
                 self.note(status=Status.MISMATCH, message=f"{wrong.name}: {wrong.message}")
@@ -254,16 +254,6 @@ def _needed_by(reference: Callable[..., Any], parameters: Mapping[str, object]) 
         takes_all = any(one.kind is one.VAR_KEYWORD for one in own.values())
         needed |= {name for name in parameters if takes_all or name in own}
     return needed
-
-
-def _updated(function: FuncOp, arrays: Sequence[Array]) -> dict[str, Array]:
-    instructions = (op for op in function.walk() if isinstance(op, Instruction))
-    written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
-    return {
-        f"argument {argument.name_hint or argument.index}": arrays[argument.index]
-        for argument in function.args
-        if argument in written
-    }
 
 
 def _headline(findings: Sequence[Finding]) -> str:
