@@ -54,8 +54,11 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
         _reduce_into(target, value)
         return
     place, contents = target.place, target.contents
-    if isinstance(value, Tensor) and value.contents is contents and _is_same(value.place, place):
-        return  # the end of `target[key] += value`
+    if isinstance(value, Tensor):
+        if value.contents is contents and _is_same(value.place, place):
+            return  # the end of `target[key] += value`
+        if value.mask is not None:
+            target = target[value.mask]
     selection: Selection | None = (
         Selection(whole_box(place.shape))
         if target.mask is None
@@ -72,11 +75,7 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
         source = Tensor(cut(source.unwrapped(), shape, selection.box))
     if selection is None:
         return
-    if (
-        selection.terms
-        or isinstance(place, OverhangingView)
-        or tuple(map(len, selection.box)) != shape
-    ):
+    if isinstance(place, OverhangingView) or not selection.covers(shape):
         place = cut(place, shape, selection.box)
     contents.is_summed_onto = True
     if contents.parts is None:
@@ -219,6 +218,10 @@ def _accumulated(target: Tensor, value: Tensor) -> bool:
         or target.buffer is not Space.PSUM
     ):
         return False
+    if target.mask is not None:
+        selection = select(target.mask, target.shape)
+        if selection is None or not selection.covers(target.shape):
+            return False
     adds = Folded([1]) if target.contents.is_summed_onto else None
     if not _redirected(value, target.place, False, accumulate=adds):
         return False

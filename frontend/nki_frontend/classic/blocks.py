@@ -180,7 +180,8 @@ class BlockTensor(Operand):
 
     def _sliced(self, keys: tuple[object, ...]) -> BlockTensor:
         """Whole dimensions at the end of a subscript change nothing."""
-        chosen: tuple[Any, ...] = tuple(itertools.takewhile(lambda k: isinstance(k, int), keys))
+        integers = itertools.takewhile(lambda key: isinstance(key, int | np.integer), keys)
+        chosen: tuple[Any, ...] = tuple(integers)
         if not all(isinstance(key, slice) and key == slice(None) for key in keys[len(chosen) :]):
             message = f"a block dimension takes an integer index, found {keys[len(chosen)]!r}"
             raise error_here(message, kind=KernelTypeError)

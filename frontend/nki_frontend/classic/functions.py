@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from nki_dialect import dtypes, operators
 from nki_dialect.dtypes import DType, float32
 from nki_dialect.operators import Operator, unaliased
-from nki_dialect.tracer.index_tiles import Mask, Ramp
+from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
@@ -19,18 +19,18 @@ from nki_frontend.api import isa as current
 from nki_frontend.api import language
 from nki_frontend.api.functions import broadcasting, reductions, selection
 from nki_frontend.api.functions.operands import converted, copied, dtype_or, in_sbuf
+from nki_frontend.api.functions.reductions import Axes
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic import instructions, products, skipping
 from nki_frontend.classic.assignment import LoopReduction, assign
 from nki_frontend.classic.blocks import BlockTensor, declare
 from nki_frontend.classic.instructions import tensor_copy
-from nki_frontend.classic.masks import Extent, Reduction, compute, select
+from nki_frontend.classic.masks import Extent, Reduction, box_under, compute, flipped
 from nki_frontend.classic.promotion import promoted
 from nki_frontend.classic.skipping import IDENTITIES
 from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled
 
 Function: TypeAlias = Callable[..., Tensor]
-Axes: TypeAlias = int | Sequence[int] | None
 
 
 def _named(name: str, function: Function) -> Function:
@@ -242,9 +242,10 @@ def gather_flattened(
 ) -> Tensor:
     """In each partition, the elements of `data` at `indices`."""
     table, places = as_tensor(data, "gather_flattened"), as_tensor(indices, "gather_flattened")
-    chosen = None if mask is None else select(Mask.of(mask), places.shape)
-    rows = chosen.box[0] if chosen else range(len(table))
-    part = table.unwrapped()[rows.start : rows.stop]
+    part = table.unwrapped()
+    if mask is not None or places.mask is not None:
+        rows = box_under(mask, places)[0]
+        part = part[rows.start : rows.stop]
     return compute(
         lambda view: selection.gather_flattened(part, view, dtype=dtype), places, mask=mask
     )
@@ -264,10 +265,7 @@ def matmul(x: object, y: object, *, transpose_x: bool = False, mask: object = No
             tile, y, mask = tile[left], y[right], None
         x = transpose(Tensor(tile.unwrapped()))
         if tile.mask is not None:
-            flipped = [
-                (Ramp(r.start, r.shape[::-1], r.steps[::-1]), how) for r, how in tile.mask.terms
-            ]
-            x = x[Mask(flipped, tile.mask.truths)]
+            x = x[Mask(flipped(tile.mask.terms), tile.mask.truths)]
     return instructions.nc_matmul(x, y, mask=mask)
 
 

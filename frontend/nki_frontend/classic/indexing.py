@@ -85,9 +85,21 @@ def _with_plain_start(key: object) -> object:
 
 
 def _with_new_axes(view: NkiTensor, keys: tuple[object, ...]) -> NkiTensor:
-    selected = indexed(view, tuple(key for key in keys if key is not None))
-    kept = [key for key in keys if not isinstance(key, int)]
-    return broadcasting.expand_dims(selected, [n for n, key in enumerate(kept) if key is None])
+    others = tuple(key for key in keys if key is not None)
+    selected = indexed(view, others)
+    new_axes: list[int] = []
+    axis = position = 0  # of `view`, and of the result
+    for key in keys:
+        if key is None:
+            new_axes.append(position)
+            position += 1
+        elif key is ...:
+            width = view.ndim - len(others) + 1
+            axis, position = axis + width, position + width
+        else:  # a lone index drops any dimension but the partitions
+            position += isinstance(key, slice | DynamicSlice) or (view.buffer.on_chip and not axis)
+            axis += 1
+    return broadcasting.expand_dims(selected, new_axes)
 
 
 def _span(key: object, extent: int) -> range | int:

@@ -25,7 +25,7 @@ from nki_frontend.classic import products
 from nki_frontend.classic.masks import Extent, Reduction, Terms, compute, filled
 from nki_frontend.classic.operands import column, like, operator_of, pair, written
 from nki_frontend.classic.promotion import promoted
-from nki_frontend.classic.skipping import IDENTITIES, identity_of, scan_identities
+from nki_frontend.classic.skipping import identity_of, scan_identities, to_reduce
 from nki_frontend.classic.tensor import Tensor, as_tensor, labelled
 
 _MATMUL_MODES: dict[object, MatmulMode] = {
@@ -346,23 +346,20 @@ def tensor_reduce(
     name: str | None = None,
 ) -> Tensor:
     """Reduce the last free axes."""
-    function = operator_of(op)
+    function, count = operator_of(op), len(axis) if isinstance(axis, Sequence) else 1
 
     def run(data: NkiTensor) -> NkiTensor:
-        count = len(axis) if isinstance(axis, Sequence) else 1
         kept = data.shape[: max(1, data.ndim - count)]
         shape = (*kept, *[1] * (count if keepdims else len(kept) == 1))
         dst = new_tile(shape, dtype_or(dtype, data.dtype))
         current.tensor_reduce(dst, function, data, axis, negate, keepdims, name)
         return dst
 
-    return compute(
-        run,
-        as_tensor(data, "tensor_reduce"),
-        mask=mask,
-        extent=Reduction(axis),
-        identity=IDENTITIES.get(function, 0.0),
-    )
+    def skipping(terms: Terms, data: NkiTensor) -> NkiTensor:
+        return run(to_reduce(function, terms, data, count, "tensor_reduce"))
+
+    tile = as_tensor(data, "tensor_reduce")
+    return compute(run, tile, mask=mask, extent=Reduction(axis), skipping=skipping)
 
 
 def tensor_partition_reduce(
@@ -376,9 +373,10 @@ def tensor_partition_reduce(
         current.tensor_partition_reduce(dst, function, in_sbuf(data), name)
         return dst
 
-    return compute(
-        run, data, mask=mask, extent=Reduction(0), identity=IDENTITIES.get(function, 0.0)
-    )
+    def skipping(terms: Terms, data: NkiTensor) -> NkiTensor:
+        return run(to_reduce(function, terms, data, 0, "tensor_partition_reduce"))
+
+    return compute(run, data, mask=mask, extent=Reduction(0), skipping=skipping)
 
 
 def reciprocal(

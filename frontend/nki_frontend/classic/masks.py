@@ -48,8 +48,10 @@ class Selection(NamedTuple):
     """What further predicates say of the box."""
 
     def transposed(self) -> Selection:
-        terms = [(Ramp(r.start, r.shape[::-1], r.steps[::-1]), how) for r, how in self.terms]
-        return Selection(self.box[::-1], terms)
+        return Selection(self.box[::-1], flipped(self.terms))
+
+    def covers(self, shape: Shape) -> bool:
+        return not self.terms and tuple(map(len, self.box)) == shape
 
     def boxes(self) -> Iterator[Box]:
         """Boxes that hold the selected elements and no others."""
@@ -58,6 +60,11 @@ class Selection(NamedTuple):
             return
         for part in _boxes_of(selected_by(self.terms)):
             yield [span[cut] for span, cut in zip(self.box, part, strict=True)]
+
+
+def flipped(terms: Terms) -> Terms:
+    """The same comparisons, of the transpose."""
+    return [(Ramp(ramp.start, ramp.shape[::-1], ramp.steps[::-1]), how) for ramp, how in terms]
 
 
 def _boxes_of(selected: NDArray[np.bool_]) -> Iterator[tuple[slice, ...]]:
@@ -113,6 +120,20 @@ def select(mask: Mask, shape: Shape) -> Selection | None:
     return Selection(box, terms)
 
 
+def joined(mask: object, *operands: object) -> Mask | None:
+    """A `mask=` argument together with the masks of operands written `tile[predicate]`."""
+    masks = (mask, *(operand.mask for operand in operands if isinstance(operand, Tensor)))
+    given = [part for part in masks if part is not None]
+    return Mask.of(given) if given else None
+
+
+def box_under(mask: object, tile: Tensor) -> Box:
+    """The box to which `compute` will cut the tile."""
+    given = joined(mask, tile)
+    selection = None if given is None else select(given, tile.shape)
+    return selection.box if selection else whole_box(tile.shape)
+
+
 def cut(view: NkiTensor, shape: Shape, box: Box) -> NkiTensor:
     """The part of an operand that pairs with `box` of `shape`."""
     if box[0].start:
@@ -152,13 +173,14 @@ def in_bounds(view: NkiTensor) -> NkiTensor:
     return view
 
 
-def copy_selected(dst: NkiTensor, src: NkiTensor, terms: Terms) -> None:
+def copy_selected(dst: NkiTensor, src: NkiTensor, terms: Terms, name: str | None = None) -> None:
     if not terms:
         transfers.assign(in_bounds(dst), in_bounds(src))
     elif dst.buffer.on_chip and src.buffer.on_chip:
-        current.tensor_copy(dst, src, mask=Mask(terms))
+        current.tensor_copy(dst, src, name=name, mask=Mask(terms))
     else:
-        current.dma_copy(dst, in_sbuf(src) if src.buffer is Space.PSUM else src, mask=Mask(terms))
+        src = in_sbuf(src) if src.buffer is Space.PSUM else src
+        current.dma_copy(dst, src, name=name, mask=Mask(terms))
 
 
 def filled(

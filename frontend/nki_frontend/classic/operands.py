@@ -11,10 +11,7 @@ from nki_dialect.operators import unaliased
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api.functions import broadcasting
-from nki_frontend.api.functions.operands import (
-    converted,
-    in_sbuf,
-)
+from nki_frontend.api.functions.operands import converted, in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
 from nki_frontend.classic.promotion import promoted
 from nki_frontend.classic.tensor import Tensor, as_tensor

@@ -9,14 +9,12 @@ import numpy as np
 from nki_dialect.enums import Engine, ReduceCommand
 from nki_dialect.ops.running_reductions import FLOAT32_MIN
 from nki_dialect.tracer import arguments
-from nki_dialect.tracer.index_tiles import IndexTile, Mask, Ramp, whole_box
+from nki_dialect.tracer.index_tiles import IndexTile, Mask, Ramp
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
-from nki_frontend.api.functions.operands import (
-    in_sbuf,
-)
+from nki_frontend.api.functions.operands import in_sbuf
 from nki_frontend.api.memory import ndarray as new_tile
-from nki_frontend.classic.masks import Extent, Masked, aligned, compute, select
+from nki_frontend.classic.masks import Extent, Masked, aligned, box_under, compute, select
 from nki_frontend.classic.operands import column, like, operator_of, written
 from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, result
 
@@ -66,8 +64,7 @@ def affine_select(
 ) -> Tensor:
     """`on_true_tile` where one comparison of indices holds, and else `on_false_value`."""
     tile, given = as_tensor(on_true_tile, "affine_select"), Mask.of(pred)
-    selection = None if mask is None else select(Mask.of(mask), tile.shape)
-    box = selection.box if selection else whole_box(tile.shape)
+    box = box_under(mask, tile)
     terms = [(aligned(ramp, tile.shape).within(box), how) for ramp, how in given.terms]
 
     def run(data: NkiTensor) -> NkiTensor:
@@ -102,8 +99,7 @@ def range_select(
 ) -> Tensor:
     """The elements whose position compares so with both bounds, and else the lowest float32."""
     tile = as_tensor(on_true_tile, "range_select")
-    selection = None if mask is None else select(Mask.of(mask), tile.shape)
-    start = range_start + (selection.box[-1].start if selection else 0)
+    start = range_start + box_under(mask, tile)[-1].start
 
     def run(data: NkiTensor, low: NkiTensor, high: NkiTensor, total: NkiTensor | None) -> NkiTensor:
         tests = (

@@ -14,7 +14,6 @@ from nki_dialect.dtypes import DType
 from nki_dialect.enums import Engine, ReduceCommand
 from nki_dialect.operators import Operator
 from nki_dialect.ops.search import SOUGHT
-from nki_dialect.tracer.index_tiles import Mask
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.reporting import warn_here
 from nki_dialect.tracer.sites import error_here
@@ -27,11 +26,13 @@ from nki_frontend.classic.instructions import tensor_copy, tensor_scalar
 from nki_frontend.classic.masks import (
     Extent,
     Terms,
+    box_under,
     compute,
     copy_selected,
     cut,
     filled,
     in_bounds,
+    joined,
     readable,
     select,
 )
@@ -73,9 +74,9 @@ def _in_place(
     tensors = [written(dst), *operands]
     views: list[Any] = [x.unwrapped() if isinstance(x, Wrapper) else x for x in tensors]
     terms: Terms = ()
-    if mask is not None:
+    if (given := joined(mask, *tensors)) is not None:
         shape = as_tensor(dst, "`dst`").shape
-        if (selection := select(Mask.of(mask), shape)) is None:
+        if (selection := select(given, shape)) is None:
             return
         views = [cut(x, shape, selection.box) if isinstance(x, NkiTensor) else x for x in views]
         terms = selection.terms
@@ -149,8 +150,7 @@ def nc_match_replace8(
 ) -> Tensor:
     """`data` with `imm` in the first place of each of eight values."""
     tile = as_tensor(data, "nc_match_replace8")
-    selection = None if mask is None else select(Mask.of(mask), tile.shape)
-    rows = selection.box[0] if selection else range(len(tile))
+    rows = box_under(mask, tile)[0]
 
     def eights(given: object) -> NkiTensor:
         return as_tensor(given, "nc_match_replace8").unwrapped()[rows.start : rows.stop]

@@ -10,6 +10,7 @@ from typing import Any
 
 from nki_dialect.dtypes import DType, float32
 from nki_dialect.operators import Operator
+from nki_dialect.tracer.masked_copies import selected_by
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api.functions import reductions
@@ -25,12 +26,29 @@ IDENTITIES = {
     Operator.maximum: -math.inf,
     Operator.minimum: math.inf,
 }
+_IDENTITIES_OF_TRUTHS_AND_BITS = {
+    Operator.logical_and: 1.0,
+    Operator.logical_or: 0.0,
+    Operator.logical_xor: 0.0,
+    Operator.bitwise_or: 0.0,
+    Operator.bitwise_xor: 0.0,
+}
 
 
 def identity_of(op: Any, function: str) -> float:
     if op not in IDENTITIES:
         raise _cannot_skip(function, op)
     return IDENTITIES[op]
+
+
+def to_reduce(op: Any, terms: Terms, data: NkiTensor, axes: int, function: str) -> NkiTensor:
+    """`data`, with elements that `op` passes over in a reduction of so many of its last axes."""
+    if op is Operator.bitwise_and:  # all bits set, which if unsigned is the largest value
+        return filled(data, terms, math.inf if data.dtype.name.startswith("u") else -1)
+    if op is Operator.subtract and selected_by(terms)[(..., *[0] * axes)].all():
+        return filled(data, terms, 0.0)  # the first element is not subtracted, so it must be there
+    identity = _IDENTITIES_OF_TRUTHS_AND_BITS.get(op)
+    return filled(data, terms, identity_of(op, function) if identity is None else identity)
 
 
 def scan_identities(op0: Any, op1: Any, reverse0: bool, reverse1: bool) -> tuple[float, float]:

@@ -30,14 +30,10 @@ from nki_frontend.classic.masks import (
     copy_selected,
     cut,
     in_bounds,
+    joined,
     select,
 )
 from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled, result
-
-
-def _joined(mask: object, *tensors: Tensor) -> Mask | None:
-    masks = [given for given in (mask, *(tensor.mask for tensor in tensors)) if given is not None]
-    return Mask.of(masks) if masks else None
 
 
 def _loaded(view: NkiTensor, dtype: object, mode: OutOfBoundsMode) -> NkiTensor:
@@ -72,16 +68,15 @@ def load(
     view = tensor.unwrapped()
     if len(view.layout.shape) > 2 and (error := _too_large_for_a_tile(view, dtype)):
         wanted = dtype_or(dtype, view.dtype)
-        return cast(Tensor, OversizedLoad(view, _joined(mask, tensor), wanted, mode, error))
+        return cast(Tensor, OversizedLoad(view, joined(mask, tensor), wanted, mode, error))
     if name:
         return labelled(load(src, mask=mask, dtype=dtype, mode=mode), name)
-    if (mask is None and tensor.mask is None) or (given := _joined(mask, tensor)) is None:
+    if (mask is None and tensor.mask is None) or (given := joined(mask, tensor)) is None:
         return result(_loaded(in_bounds(view), dtype, mode))
     if view.ndim == 1 and type(view) is NkiTensor:
         view = view.reshape((-1, 1))
     selection = select(given, view.shape)
-    is_partial = selection and (selection.terms or tuple(map(len, selection.box)) != view.shape)
-    if selection and is_partial and view.ndim > 1 and not view.is_indirect():
+    if selection and not selection.covers(view.shape) and view.ndim > 1 and not view.is_indirect():
         tile = transfers.load(
             view, dtype, mask=Mask([(aligned(r, view.shape), c) for r, c in given.terms])
         )
@@ -103,9 +98,17 @@ def store(
 ) -> None:
     """Write a tile, or a number, to `dst`."""
     if is_number(value):
-        assign(as_tensor(dst, "store")[Mask.of([] if mask is None else mask)], value)
-    else:
-        dma_copy(dst=dst, src=value, mask=mask, oob_mode=mode, name=name)
+        target = as_tensor(dst, "store")
+        if mode is OutOfBoundsMode.error or not target.place.is_indirect():
+            assign(target[Mask.of([] if mask is None else mask)], value)
+            return
+        value = _filled_like(target, value)
+    dma_copy(dst=dst, src=value, mask=mask, oob_mode=mode, name=name)
+
+
+def _filled_like(model: Tensor, value: float) -> NkiTensor:
+    current.memset(tile := new_tile(model.shape, model.dtype), value)
+    return tile
 
 
 def dma_copy(
@@ -123,11 +126,11 @@ def dma_copy(
     target = as_tensor(dst, "dma_copy")
     if isinstance(src, BlockTensor) and src.shape == target.shape and not target.buffer.on_chip:
         target.contents.is_set = True
-        for index, part, left in in_blocks(target.place, _joined(mask, target), src.blocks):
+        for index, part, left in in_blocks(target.place, joined(mask, target), src.blocks):
             dma_copy(dst=part, src=src[index], mask=left, name=name, **options)
         return
     source = as_tensor(src, "dma_copy")
-    place, view, given = target.unwrapped(), source.unwrapped(), _joined(mask, target, source)
+    place, view, given = target.unwrapped(), source.unwrapped(), joined(mask, target, source)
     target.contents.is_set = True
     if given is None and place.shape == view.shape:
         given = mask_of(source)
@@ -143,15 +146,15 @@ def dma_copy(
         shape = max(place.shape, view.shape, key=len)
         if (selection := select(given, shape)) is None:
             return
-        is_whole = not selection.terms and tuple(map(len, selection.box)) == shape
         is_plain = dst_rmw_op is None and not place.is_indirect() and not view.is_indirect()
         if (
             is_plain
-            and not is_whole
+            and not selection.covers(shape)
             and place.shape == view.shape
             and Space.SBUF in (place.buffer, view.buffer)
         ):
-            copy_selected(place, view, [(aligned(ramp, shape), how) for ramp, how in given.terms])
+            terms = [(aligned(ramp, shape), how) for ramp, how in given.terms]
+            copy_selected(place, view, terms, name)
             return
         for box in selection.boxes():
             there, here = (in_bounds(cut(side, shape, box)) for side in (place, view))
@@ -166,7 +169,7 @@ def assign_to_blocks(blocks: BlockTensor, value: Tensor | OversizedLoad) -> None
     if isinstance(value, OversizedLoad):
         source, mask, mode = value.source, value.mask, value.mode
     else:
-        source, mask = withdrawn_load(value) or value.unwrapped(), _joined(mask_of(value), value)
+        source, mask = withdrawn_load(value) or value.unwrapped(), joined(mask_of(value), value)
     for index, part, left in in_blocks(source, mask, blocks.blocks):
         block = as_tensor(blocks[index], "assignment")
         if part.buffer.on_chip:
@@ -180,9 +183,7 @@ def assign_to_blocks(blocks: BlockTensor, value: Tensor | OversizedLoad) -> None
 def atomic_rmw(dst: object, value: object, op: object, *, mask: object = None) -> None:
     """`dst = op(dst, value)` in HBM. The operator must be an addition."""
     if is_number(value):
-        target = as_tensor(dst, "atomic_rmw")
-        current.memset(filled := new_tile(target.shape, target.dtype), value)
-        value = filled
+        value = _filled_like(as_tensor(dst, "atomic_rmw"), value)
     dma_copy(dst=dst, src=value, mask=mask, dst_rmw_op=op)
 
 
