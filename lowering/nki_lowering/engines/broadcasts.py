@@ -89,12 +89,16 @@ def _recognised(shuffle: StreamShuffleOp, target: Target) -> _Broadcast | None:
 
 
 def _readers_accept_psum(found: _Broadcast, target: Target) -> bool:
+    """Each must read the tile itself, once: any other view of it would stay typed as SBUF."""
+    views = (use.operation for use in found.tile.result.uses)
+    if any(isinstance(op, AccessPatternOp) and op.result is not found.shuffle.dst for op in views):
+        return False
     return all(
         isinstance(op, TensorTensorOp)
         and op.runs_on(target) is Engine.vector
         and (op.data1 is found.tile.result) != (op.data2 is found.tile.result)
         and op.dst.type.space is op.data1.type.space is op.data2.type.space is Space.SBUF
-        and Access.to(op.dst).root is not found.tile.result
+        and op.dst is not found.tile.result
         for op in users(found.tile.result)
         if op is not found.shuffle
     )
