@@ -1,5 +1,7 @@
 """Shorthand for kernels and for checks of what they give."""
 
+import inspect
+import math
 import re
 
 import nki
@@ -12,12 +14,19 @@ from workloads import fetch, psum, sbuf
 
 __all__ = [
     "assert_gives",
+    "assert_points_at",
     "fetch",
     "hbm",
+    "index_tile",
+    "indices",
+    "inside_kernel",
+    "line_of",
+    "numbered",
     "ops",
     "pinned",
     "psum",
     "ramp",
+    "row",
     "sbuf",
     "scaled",
     "stored",
@@ -27,6 +36,24 @@ __all__ = [
 def ramp(*shape, seed=0):
     """Small whole numbers, so that sums and products are exact in any order."""
     return np.random.default_rng(seed).integers(-8, 9, shape).astype(np.float32)
+
+
+def numbered(*shape, dtype=np.float32):
+    """Each element is its own position."""
+    return np.arange(math.prod(shape)).reshape(shape).astype(dtype)
+
+
+def row(*values, dtype=np.float32):
+    return np.array([values], dtype)
+
+
+def indices(*values):
+    """One for each partition."""
+    return np.array(values, np.int32)[:, None]
+
+
+def index_tile():
+    return sbuf((1, 1), nl.int32)
 
 
 def hbm(shape, dtype=nl.float32):
@@ -64,3 +91,24 @@ def ops(program, name):
     """The lines of a program's IR on which the op `name` stands."""
     pattern = re.compile(rf"(?<![!#]){re.escape(name)}(?![\w.])")
     return [line for line in str(program).splitlines() if pattern.search(line)]
+
+
+def inside_kernel(look, *arrays):
+    """What `look` returns while it is traced, which may be any Python value."""
+    seen = []
+    nki.jit(lambda *tensors: seen.append(look(*tensors))).trace(*arrays)
+    return seen[0]
+
+
+def line_of(function, text):
+    """The number of the function's first line that has the text."""
+    lines, first = inspect.getsourcelines(function)
+    return first + next(number for number, line in enumerate(lines) if text in line)
+
+
+def assert_points_at(error, function):
+    """The error's one finding, or a note of it, is at a line of the function."""
+    (finding,) = error.findings
+    code = function.__code__
+    own = {(code.co_filename, line) for *_, line in code.co_lines()}
+    assert own & {(place.file, place.line) for place in (finding, *finding.notes)}, str(error)

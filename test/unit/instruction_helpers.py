@@ -2,11 +2,12 @@
 
 import nki
 import nki.isa as nisa
+import nki.language as nl
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from helpers import fetch, sbuf, stored
+from helpers import assert_points_at, fetch, sbuf, stored
 
 
 def outcomes(body, *arrays, target="trn3"):
@@ -30,6 +31,10 @@ def assert_makes(body, arrays, *wanted, target="trn3", rtol=0):
             assert_allclose(got.astype(np.float64), np.asarray(want, np.float64), rtol=rtol)
 
 
+def tile(*shape, dtype=nl.float32):
+    return sbuf(shape, dtype)
+
+
 def into(shape, dtype, instruction, **arguments):
     """A new tile, as the `dst` of an instruction."""
     dst = sbuf(shape, dtype)
@@ -44,4 +49,4 @@ def filled(shape, dtype, value):
 def assert_refuses(body, message, target="trn3"):
     with pytest.raises(nki.KernelError, match=message) as raised:
         nki.jit(body, platform_target=target).trace()
-    assert "test_" in raised.value.findings[0].file or raised.value.findings[0].notes
+    assert_points_at(raised.value, body)

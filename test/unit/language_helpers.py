@@ -42,7 +42,3 @@ def assert_computes(function, arrays, want, dtype=None, *, target=None, rtol=0, 
 
 def uniform(low, high, *shape, seed=0):
     return np.random.default_rng(seed).uniform(low, high, shape).astype(np.float32)
-
-
-def row(*values, dtype=np.float32):
-    return np.array([values], dtype)

@@ -4,6 +4,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 from helpers import fetch, sbuf, stored
@@ -15,6 +16,8 @@ from nki_interpreter.tuned.program import tuned
 
 both_paths = (True, False)
 """The values of `reference`."""
+
+on_both_paths = pytest.mark.parametrize("reference", both_paths, ids=["reference", "tuned"])
 
 
 def as_numbers(array):
@@ -49,6 +52,10 @@ def computed(instruction, *arrays, dtype=nl.float32, shape=None, target=None):
         return stored(dst)
 
     return result_of(kernel, *arrays, target=target)
+
+
+def block(tensor, i, width=2):
+    return tensor[:, nl.ds(i * width, width)]
 
 
 def evicted(acc):

@@ -10,10 +10,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from helpers import fetch, hbm, pinned, psum, ramp, sbuf, scaled, stored
-from paths import both_paths, evicted
+from paths import evicted, on_both_paths
 
 X = ramp(4, 12)
-on_both_paths = pytest.mark.parametrize("reference", both_paths, ids=["reference", "tuned"])
 
 
 def unaligned(x):

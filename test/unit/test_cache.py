@@ -11,23 +11,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from helpers import fetch, hbm, ramp, sbuf, scaled, stored
-from nki_frontend.launch import Launch
 
 FACTOR = 2.0
 X = ramp(4, 4)
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    """Grows by one for each trace. A counter in the kernel would itself defeat the cache."""
-    launches, trace = [], Launch.trace
-
-    def counting(launch, **options):
-        launches.append(launch)
-        return trace(launch, **options)
-
-    monkeypatch.setattr(Launch, "trace", counting)
-    return launches
 
 
 def times(factor):

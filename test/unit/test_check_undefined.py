@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from checker_helpers import bug_and_twin, found, only, text_at
 
-from helpers import fetch, hbm, psum, ramp, sbuf, scaled, stored
+from helpers import fetch, hbm, indices, psum, ramp, sbuf, scaled, stored
 
 UNDEFINED = "uninitialized-read"
 
@@ -153,13 +153,10 @@ def test_an_undefined_scalar_is_followed_through_arithmetic(use):
 
 
 def test_rows_that_a_gather_skips_stay_unwritten():
-    def kernel(x, indices):
-        tile, table = sbuf((4, 8)), x.ap([[8, 4], [1, 8]], vector_offset=fetch(indices))
+    def kernel(x, rows):
+        tile, table = sbuf((4, 8)), x.ap([[8, 4], [1, 8]], vector_offset=fetch(rows))
         nisa.dma_copy(dst=tile, src=table, oob_mode=nisa.oob_mode.skip)
         return stored(tile)
-
-    def indices(*rows):
-        return np.array(rows, np.int32)[:, None]
 
     assert found(kernel, ramp(6, 8), indices(5, 0, 0, 2)) == []
     assert found(kernel, ramp(6, 8), indices(5, 0, 6, 2)) == [(UNDEFINED, "error")]

@@ -8,6 +8,7 @@ from classic_helpers import computed, output, stored
 from neuronxcc import nki
 from numpy.testing import assert_allclose, assert_array_equal
 
+from helpers import numbered
 from nki_dialect.ops.memory import Allocation
 from nki_frontend import KernelError
 
@@ -227,10 +228,6 @@ def blocks_like(x):
     return nl.ndarray((*x.shape[:-2], nl.par_dim(x.shape[-2]), x.shape[-1]), x.dtype)
 
 
-def cube(*shape):
-    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
-
-
 @pytest.mark.parametrize("shape", [(4, 8, 6), (2, 128, 512), (2, 3, 8, 6)])
 def test_a_load_that_is_assigned_to_blocks_is_one_for_each(shape):
     @nki.jit
@@ -239,9 +236,9 @@ def test_a_load_that_is_assigned_to_blocks_is_one_for_each(shape):
         blocks[...] = nl.load(x)
         return stored(blocks)
 
-    assert_array_equal(nki.simulate_kernel(kernel, cube(*shape)), cube(*shape))
+    assert_array_equal(nki.simulate_kernel(kernel, numbered(*shape)), numbered(*shape))
     made = [
-        op.tile for op in kernel.trace(cube(*shape)).module.walk() if isinstance(op, Allocation)
+        op.tile for op in kernel.trace(numbered(*shape)).module.walk() if isinstance(op, Allocation)
     ]
     assert [tile.shape for tile in made if tile.on_chip] == [shape[-2:]]
 
@@ -253,7 +250,7 @@ def test_a_kept_tile_is_spread_over_blocks():
         blocks[...] = tile
         return stored(blocks)
 
-    assert_array_equal(nki.simulate_kernel(kernel, cube(4, 8, 6)), cube(4, 8, 6) + 1)
+    assert_array_equal(nki.simulate_kernel(kernel, numbered(4, 8, 6)), numbered(4, 8, 6) + 1)
 
 
 @pytest.mark.parametrize("width", [6, 8000])
@@ -265,8 +262,8 @@ def test_a_masked_load_is_assigned_to_blocks(width):
         return stored(blocks)
 
     expected = np.full((24, width), UNSET)
-    expected[:11] = cube(11, width)
-    assert_array_equal(nki.simulate_kernel(kernel, cube(11, width)), expected.reshape(3, 8, -1))
+    expected[:11] = numbered(11, width)
+    assert_array_equal(nki.simulate_kernel(kernel, numbered(11, width)), expected.reshape(3, 8, -1))
 
 
 def test_a_load_that_is_too_large_is_refused_unless_blocks_take_it():
@@ -275,7 +272,7 @@ def test_a_load_that_is_too_large_is_refused_unless_blocks_take_it():
         tile[...] = nl.load(x)
 
     with pytest.raises(KernelError, match="bytes in each partition"):
-        nki.simulate_kernel(kernel, cube(2, 128, 512))
+        nki.simulate_kernel(kernel, numbered(2, 128, 512))
 
 
 @pytest.mark.parametrize(
@@ -294,5 +291,5 @@ def test_blocks_are_expanded_and_broadcast_as_in_numpy(shape, change):
         blocks[...] = nl.load(x)
         return stored(change(nl, blocks)), stored(change(type(blocks), blocks))
 
-    for found in nki.simulate_kernel(kernel, cube(*shape)):
-        assert_array_equal(found, change(np, cube(*shape)), strict=True)
+    for found in nki.simulate_kernel(kernel, numbered(*shape)):
+        assert_array_equal(found, change(np, numbered(*shape)), strict=True)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, hbm, sbuf, stored
+from helpers import fetch, hbm, row, sbuf, stored
 from nki_dialect.dtypes import ALL_DTYPES
 from paths import as_numbers, bits, computed, result_of
 
@@ -30,10 +30,6 @@ def times_one(dst, data):
 
 
 CONVERTERS = pytest.mark.parametrize("convert", [nisa.dma_copy, nisa.tensor_copy, times_one])
-
-
-def row(*values, dtype=F32):
-    return np.array([values], dtype)
 
 
 @pytest.mark.parametrize(

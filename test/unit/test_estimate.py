@@ -1,50 +1,32 @@
 """What waits for what. Times are in nanoseconds on trn2, worked by hand."""
 
-import inspect
-
 import nki
 import nki.compiler as ncc
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
+from estimate_helpers import (
+    COUNT,
+    EXP,
+    FILL,
+    LATENCY,
+    MOVE,
+    ROW,
+    SCALAR_LOAD,
+    TRANSFER,
+    VECTOR,
+    N,
+    X,
+    exp,
+    fill,
+    ns,
+    placed,
+    run_time,
+    tile,
+)
 
-from helpers import hbm, pinned, scaled
-
-N = 2048
-ROW = 4 * N
-MOVE, LATENCY = 128 * ROW / 368, 1300
-TRANSFER = MOVE + LATENCY
-VECTOR, VECTOR_WAIT = (N + 60) / 0.96, 40 / 0.96
-SCALAR, SCALAR_WAIT = (N + 60) / 1.2, 40 / 1.2
-FILL, EXP = VECTOR + VECTOR_WAIT, SCALAR + SCALAR_WAIT
-SCALAR_LOAD = 60 / 1.2 + LATENCY
-X, COUNT = np.zeros((128, N), np.float32), np.zeros((1, 1), np.int32)
-
-
-def placed(kernel, *arrays):
-    return nki.jit(kernel).trace(*arrays).lower("nki-allocate")
-
-
-def ns(nanoseconds):
-    return pytest.approx(nanoseconds * 1e-9, rel=1e-5)
-
-
-def tile(slot):
-    return pinned((128, N), slot * ROW)
-
-
-def fill(dst):
-    nisa.memset(dst=dst, value=1.0)
-
-
-def exp(dst, data):
-    nisa.activation(dst=dst, op=nl.exp, data=data)
-
-
-def line_of(function, text):
-    lines, first = inspect.getsourcelines(function)
-    return first + next(number for number, line in enumerate(lines) if text in line)
+from helpers import hbm, line_of, pinned, scaled
 
 
 def test_a_chain():
@@ -187,12 +169,6 @@ def test_the_programs_of_a_grid_take_turns():
     estimate = nki.jit(lambda: fill(tile(0)), platform_target="trn1")[2].trace().estimate()
     assert estimate.seconds == ns(2 * (N + 100) / 1.12)
     assert "2 programs of the grid take turns on one core" in str(estimate)
-
-
-def run_time(count):
-    n = nisa.scalar_load(count)
-    nl.fori_loop(0, n * 2, lambda _: fill(tile(0)))
-    nl.if_else(n > 2, lambda: exp(tile(1), tile(0)))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from test_estimate import (
+from estimate_helpers import (
     COUNT,
     EXP,
     FILL,
@@ -20,14 +20,13 @@ from test_estimate import (
     X,
     exp,
     fill,
-    line_of,
     ns,
     placed,
     run_time,
     tile,
 )
 
-from helpers import hbm, pinned
+from helpers import hbm, line_of, pinned
 from nki_dialect.ops import ForOp, IfOp
 from nki_dialect.verification import kernels
 from nki_interpreter.timing import RunTimeFacts, estimate, timeline

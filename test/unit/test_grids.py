@@ -1,6 +1,5 @@
 """Tile and block grids."""
 
-import math
 import random
 
 import nki
@@ -9,17 +8,23 @@ import nki.language as nl
 import numpy as np
 import pytest
 
-from helpers import assert_gives, fetch, hbm, ops, psum, ramp, sbuf, scaled, stored
+from helpers import (
+    assert_gives,
+    assert_points_at,
+    fetch,
+    hbm,
+    index_tile,
+    inside_kernel,
+    numbered,
+    ops,
+    psum,
+    ramp,
+    sbuf,
+    scaled,
+    stored,
+)
 
-
-def numbered(*shape):
-    return np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
-
-
-def inside_kernel(look, shape=(300, 600)):
-    seen = []
-    nki.jit(lambda x: seen.append(look(x))).trace(nki.TensorSpec(shape, nl.float32))
-    return seen[0]
+MATRIX = nki.TensorSpec((300, 600), nl.float32)
 
 
 def grid_of(x, tile_shape=(128, 256)):
@@ -73,7 +78,7 @@ def test_remainders_are_clamped():
         return [[(tile.data.shape, tile.tile_shape) for tile in row] for row in grid]
 
     want = [[((p, f), (128, 256)) for f in (256, 256, 88)] for p in (128, 128, 44)]
-    assert inside_kernel(look) == want
+    assert inside_kernel(look, MATRIX) == want
 
 
 @pytest.mark.parametrize(
@@ -101,12 +106,13 @@ def test_remainders_are_clamped():
     ],
 )
 def test_selections(select, shape, elements, is_remainder):
-    grid = inside_kernel(lambda x: select(grid_of(x)))
+    grid = inside_kernel(lambda x: select(grid_of(x)), MATRIX)
     assert (grid.shape, grid.element_shape, grid.is_remainder) == (shape, elements, is_remainder)
 
 
 def test_attributes():
-    grid = inside_kernel(lambda x: nl.blocks(x, tile_shape=(4, 8), block_shape=(2, 3)), (5, 16, 96))
+    batch = nki.TensorSpec((5, 16, 96), nl.float32)
+    grid = inside_kernel(lambda x: nl.blocks(x, tile_shape=(4, 8), block_shape=(2, 3)), batch)
     assert (grid.shape, grid.tile_shape, grid.block_shape) == ((5, 2, 4), (4, 8), (2, 3))
     assert (grid.dtype, grid.buffer, grid.index_step_elements) == (
         nl.float32,
@@ -125,14 +131,14 @@ def test_which_selections_have_data():
         picks = grid, grid[::2], grid[1, ::2], rows[1:], rows[::2], on_chip((200, 8), (128, 8))
         return [pick.is_data_representable for pick in picks]
 
-    assert inside_kernel(look) == [True, False, False, True, False, False]
+    assert inside_kernel(look, MATRIX) == [True, False, False, True, False, False]
 
 
 def test_a_loop_index_is_an_exact_integer():
     def look(x):
         return [grid_of(x, (100 * i, 600)).shape for i in nl.affine_range(1, 4)]
 
-    assert inside_kernel(look) == [(3, 1), (2, 1), (1, 1)]
+    assert inside_kernel(look, MATRIX) == [(3, 1), (2, 1), (1, 1)]
 
 
 def test_grids_over_sbuf_and_psum():
@@ -208,7 +214,7 @@ def test_empty_like():
         plain = nl.empty_like(x[:8, :4], nl.int8, nl.sbuf, "t", transpose_axes=(1, 0))
         return nl.empty_like(picked, nl.bfloat16), turned, plain
 
-    packed, turned, plain = inside_kernel(look)
+    packed, turned, plain = inside_kernel(look, MATRIX)
     assert (packed.shape, packed.block_shape, packed.dtype) == ((3,), (1, 2), nl.bfloat16)
     assert packed.data.get_pattern() == [[300, 100], [1, 300]]
     assert (turned.shape, turned.tile_shape, turned.block_shape) == ((3,), (50, 100), (2, 1))
@@ -260,10 +266,6 @@ def test_a_tile_of_indices_gathers_rows():
     assert_gives(kernel, [X, np.array([[7], [0], [3]], np.int32)], X[[11, 4, 7], 8:12])
 
 
-def index():
-    return sbuf((1, 1), nl.int32)
-
-
 REFUSALS = [
     (lambda x: grid_of(np.zeros((4, 4))), TypeError, "`source` must be"),
     (lambda x: nl.tiles(x), TypeError, "needs a `tile_shape`"),
@@ -274,7 +276,7 @@ REFUSALS = [
     (lambda x: grid_of(x, (4, -4)), ValueError, "positive"),
     (lambda x: grid_of(x, (1, 4, 4)), ValueError, "at most 2 dimensions"),
     (lambda x: grid_of(sbuf((4, 4, 4)), (4, 4)), ValueError, "3 dimensions on the chip"),
-    (lambda x: grid_of(x[nl.ds(index(), 128)]), ValueError, "indirect"),
+    (lambda x: grid_of(x[nl.ds(index_tile(), 128)]), ValueError, "indirect"),
     (lambda x: grid_of(x.vector_select(0, sbuf((4, 1), nl.int32))), ValueError, "indirect"),
     (lambda x: grid_of(grid_of(x)[:, ::2], (128, 100)), ValueError, "cannot be retiled"),
     (lambda x: grid_of(on_chip((8, 4), (4, 4)), (8, 4)), ValueError, "cannot be retiled"),
@@ -284,9 +286,9 @@ REFUSALS = [
     (lambda x: grid_of(x)[3:], IndexError, "empty"),
     (lambda x: grid_of(x)[::-1], ValueError, "positive"),
     (lambda x: grid_of(x)[0.0], TypeError, "integers"),
-    (lambda x: grid_of(x)[index() :], TypeError, "static"),
-    (lambda x: grid_of(x)[index()], ValueError, "one size"),
-    (lambda x: grid_of(sbuf((64, 4)), (32, 4))[index()], ValueError, "first partition"),
+    (lambda x: grid_of(x)[index_tile() :], TypeError, "static"),
+    (lambda x: grid_of(x)[index_tile()], ValueError, "one size"),
+    (lambda x: grid_of(sbuf((64, 4)), (32, 4))[index_tile()], ValueError, "first partition"),
     (lambda x: grid_of(x)[0, sbuf((4, 1), nl.int32)], ValueError, "first dimension"),
     (lambda x: grid_of(x)[::2].data, ValueError, "no access pattern"),
     (lambda x: nisa.dma_copy(sbuf((128, 256)), grid_of(x)[0, 0]), TypeError, "NkiTileGrid"),
@@ -312,10 +314,8 @@ REFUSALS = [
 @pytest.mark.parametrize(("use", "kind", "message"), REFUSALS)
 def test_a_wrong_use_is_refused_at_its_line(use, kind, message):
     with pytest.raises(kind, match=message) as caught:
-        inside_kernel(use)
-    (finding,) = caught.value.findings
-    places = [(place.file, place.line) for place in (finding, *finding.notes)]
-    assert (__file__, use.__code__.co_firstlineno) in places
+        inside_kernel(use, MATRIX)
+    assert_points_at(caught.value, use)
 
 
 class Model:

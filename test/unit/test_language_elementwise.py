@@ -11,8 +11,8 @@ import nki.language as nl
 import numpy as np
 import pytest
 
-from helpers import ops, ramp, sbuf
-from language_helpers import assert_computes, in_psum, returned, row, traced, uniform
+from helpers import ops, ramp, row, sbuf
+from language_helpers import assert_computes, in_psum, returned, traced, uniform
 from nki_dialect.operators import Operator
 from nki_dialect.remarks import remarks
 from nki_frontend.fingerprint import fingerprint
@@ -106,7 +106,8 @@ def test_only_an_implicit_broadcast_across_partitions_is_remarked_on():
     (remark,) = remarks(traced(lambda a, b: nl.add(a, b), x, y).lower().module)
     assert remark.file == __file__
     assert "broadcast across partitions" in remark.message
-    assert not remarks(traced(lambda a, b: nl.add(a, nl.broadcast_to(b, a.shape)), x, y).module)
+    explicit = traced(lambda a, b: nl.add(a, nl.broadcast_to(b, a.shape)), x, y)
+    assert not remarks(explicit.lower().module)
 
 
 @pytest.mark.parametrize("number", [3, 2.5, True, np.float32(0.5), np.int64(2), BF16.type(4)])

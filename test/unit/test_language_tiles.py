@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import assert_gives, hbm, ramp, sbuf
-from language_helpers import assert_computes, in_psum, returned, row, traced, uniform
+from helpers import assert_gives, hbm, ramp, row, sbuf
+from language_helpers import assert_computes, in_psum, returned, traced, uniform
 
 BF16 = np.dtype(nl.bfloat16)
 

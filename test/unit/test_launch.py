@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, hbm, ops, ramp, sbuf, scaled, stored
+from helpers import fetch, hbm, line_of, ops, ramp, sbuf, scaled, stored
 
 X = ramp(4, 6)
 
@@ -23,12 +23,6 @@ X = ramp(4, 6)
 def double(x, factor=2.0):
     """Scale a tile."""
     return stored(scaled(fetch(x), factor))
-
-
-def line_of(function, text):
-    lines, first = inspect.getsourcelines(function)
-    (offset,) = (n for n, line in enumerate(lines) if text in line)
-    return first + offset
 
 
 def test_a_kernel_looks_like_its_function():
@@ -123,7 +117,7 @@ def test_the_target_comes_from_an_argument_or_else_the_environment(monkeypatch):
 def test_misuse(call, kind, message):
     with pytest.raises(kind, match=message) as caught:
         call()
-    assert caught.value.findings[0].file.endswith(".py")
+    assert caught.value.findings[0].file in (__file__, inspect.getfile(fetch))
 
 
 def test_an_error_gives_the_line_through_helpers():

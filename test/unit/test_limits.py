@@ -8,8 +8,7 @@ import pytest
 from checker_helpers import only
 
 from helpers import hbm, sbuf
-
-both_paths = pytest.mark.parametrize("reference", [True, False])
+from paths import on_both_paths
 
 
 def refused(variable):
@@ -54,7 +53,7 @@ def test_a_nest_of_counted_loops():
         nki.Program.parse(f"func.func @k() {{ {nest} func.return }}").run()
 
 
-@both_paths
+@on_both_paths
 def test_a_run_time_bound(reference):
     def kernel(count):
         filling(nl.dynamic_range, nisa.scalar_load(count))
@@ -63,7 +62,7 @@ def test_a_run_time_bound(reference):
         nki.simulate(kernel, reference=reference)(np.array([[2**31 - 1]], np.int32))
 
 
-@both_paths
+@on_both_paths
 def test_a_loop_that_never_ends(reference, monkeypatch):
     def kernel(flag):
         with nki.compiler.while_scope() as loop:

@@ -14,23 +14,10 @@ from nkilib.core.utils.tiled_range import TiledRange
 from numpy.testing import assert_array_equal
 
 from helpers import fetch, pinned, ramp, stored
-from nki_frontend.launch import Launch
 
 ALLOCATOR = ModularAllocator()
 LOGGER = Logger("k")
 X = ramp(4, 8)
-
-
-@pytest.fixture
-def traces(monkeypatch):
-    made, trace = [], Launch.trace
-
-    def counting(launch, **options):
-        made.append(launch)
-        return trace(launch, **options)
-
-    monkeypatch.setattr(Launch, "trace", counting)
-    return made
 
 
 def seen_through(x, make_tile):

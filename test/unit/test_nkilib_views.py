@@ -1,6 +1,5 @@
 """TensorView, against NumPy."""
 
-import math
 import random
 
 import nki
@@ -12,22 +11,25 @@ from nki.compiler import if_scope
 from nkilib.core.utils.common_types import GateUpDim
 from nkilib.core.utils.tensor_view import TensorView
 
-from helpers import assert_gives, fetch, hbm, ops, psum, ramp, sbuf, stored
-
-
-def numbered(*shape):
-    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
-
-
-def indices(*values):
-    return np.array(values, np.int32).reshape(-1, 1)
+from helpers import (
+    assert_gives,
+    fetch,
+    hbm,
+    index_tile,
+    indices,
+    inside_kernel,
+    numbered,
+    ops,
+    psum,
+    ramp,
+    sbuf,
+    stored,
+)
 
 
 def view_of(make, shape, buffer=nl.sbuf, dtype=nl.float32):
     """What `make` returns for the view of a new tensor."""
-    made = []
-    nki.jit(lambda: made.append(make(TensorView(nl.ndarray(shape, dtype, buffer))))).trace()
-    return made[0]
+    return inside_kernel(lambda: make(TensorView(nl.ndarray(shape, dtype, buffer))))
 
 
 def geometry(view):
@@ -99,7 +101,7 @@ def copied_out(view):
 @pytest.mark.parametrize("on_chip", [False, True])
 @pytest.mark.parametrize("seed", range(8))
 def test_random_chains_pick_what_numpy_picks(seed, on_chip):
-    rng, x = random.Random(seed), numbered(6, 4, 12)
+    rng, x = random.Random(seed), numbered(6, 4, 12, dtype=np.int32)
     chains = []
     for _ in range(12):
         array, steps = rng.choice([x, x[1:, :, 2:10]]), []
@@ -185,7 +187,7 @@ def test_a_view_is_written_through():
 
 
 def test_a_cast_to_a_wider_dtype_joins_elements():
-    x = numbered(4, 12).astype(np.int16)
+    x = numbered(4, 12, dtype=np.int16)
     assert_gives(
         lambda x: copied_out(TensorView(fetch(x)).slice(1, 2, 10).reinterpret_cast(nl.int32)),
         [x],
@@ -226,14 +228,14 @@ class TestGathers:
         def kernel(x, index):
             return copied_out(pick(TensorView(fetch(x) if on_chip else x), fetch(index)))
 
-        x = numbered(6, 4, 12)
+        x = numbered(6, 4, 12, dtype=np.int32)
         assert_gives(kernel, [x, indices(2)], want(x))
 
     def test_a_scalar_selects_after_a_cast_to_a_wider_dtype(self):
         def kernel(x, index):
             return copied_out(TensorView(x).reinterpret_cast(nl.int32).select(2, fetch(index)))
 
-        x = numbered(6, 4, 12).astype(np.int16)
+        x = numbered(6, 4, 12, dtype=np.int16)
         assert_gives(kernel, [x, indices(5)], x.view(np.int32)[:, :, 5])
 
     def test_the_index_of_a_run_time_loop_selects(self):
@@ -272,7 +274,7 @@ class TestGathers:
             view = after(before(TensorView(x)).vector_select(0, fetch(rows)))
             return stored(fetch(view.get_view()))
 
-        x, rows = numbered(12, 6), indices(5, 0, 3, 3)
+        x, rows = numbered(12, 6, dtype=np.int32), indices(5, 0, 3, 3)
         assert_gives(kernel, [x, rows], want(x, rows[:, 0]))
 
     def test_a_vector_scatters_rows(self):
@@ -295,10 +297,6 @@ class TestGathers:
             nki.simulate(kernel, reference=reference)(ramp(4, 2, 2), indices(4))
 
 
-def one():
-    return sbuf((1, 1), nl.int32)
-
-
 def refusal(make, message, buffer, kind=AssertionError):
     with pytest.raises(kind, match=message) as caught:
         view_of(make, (4, 1, 6, 8), buffer)
@@ -314,7 +312,7 @@ FIRST_DIMENSION_CHANGES = [
     lambda v: v.expand_dim(0),
     lambda v: v.squeeze_dim(0),
     lambda v: v.select(0, 0),
-    lambda v: v.select(0, one()),
+    lambda v: v.select(0, index_tile()),
     lambda v: v.reshape((2, -1)),
 ]
 
@@ -330,7 +328,7 @@ def test_partitions_and_gathered_rows_stay_first(change):
 def test_rearrange_keeps_partitions_and_gathered_rows_first():
     swap = tuple("pabc"), tuple("bpac")
     refusal(lambda v: v.rearrange(*swap), "must stay first", nl.sbuf)
-    refusal(lambda v: v.vector_select(0, one()).rearrange(*swap), "must stay first", nl.hbm)
+    refusal(lambda v: v.vector_select(0, index_tile()).rearrange(*swap), "must stay first", nl.hbm)
 
 
 @pytest.mark.parametrize(
@@ -359,15 +357,27 @@ def test_rearrange_keeps_partitions_and_gathered_rows_first():
         (lambda v: v.slice(3, 0, 3).reinterpret_cast(nl.int64), "last dimension must be a mul"),
         (lambda v: v.slice(3, 1, 3).reinterpret_cast(nl.int64), "the offset must be a multiple"),
         (lambda v: v.reshape((64, 3)).slice(1, 0, 2).reinterpret_cast(nl.int64), "a stride must"),
-        (lambda v: v.select(0, one()).reinterpret_cast(nl.int32), "before the run-time"),
-        (lambda v: v.select(0, one()).select(1, one()), "only one run-time selection"),
-        (lambda v: v.select(2, one()).vector_select(0, one()), "only one run-time selection"),
-        (lambda v: v.vector_select(0, one()).select(2, one()), "only one run-time selection"),
-        (lambda v: v.broadcast(1, 2).select(1, one()), "is a broadcast"),
-        (lambda v: v.slice(3, 0, 8, 5).select(3, one()), "Cannot create base dim with stride 5"),
-        (lambda v: v.vector_select(2, one()), "`dim` must be 0"),
-        (lambda v: v.permute((3, 1, 2, 0)).vector_select(0, one()), "the largest stride"),
-        (lambda v: v.vector_select(0, one()).slice(0, 0, 1), "after vector_select"),
+        (lambda v: v.select(0, index_tile()).reinterpret_cast(nl.int32), "before the run-time"),
+        (
+            lambda v: v.select(0, index_tile()).select(1, index_tile()),
+            "only one run-time selection",
+        ),
+        (
+            lambda v: v.select(2, index_tile()).vector_select(0, index_tile()),
+            "only one run-time selection",
+        ),
+        (
+            lambda v: v.vector_select(0, index_tile()).select(2, index_tile()),
+            "only one run-time selection",
+        ),
+        (lambda v: v.broadcast(1, 2).select(1, index_tile()), "is a broadcast"),
+        (
+            lambda v: v.slice(3, 0, 8, 5).select(3, index_tile()),
+            "Cannot create base dim with stride 5",
+        ),
+        (lambda v: v.vector_select(2, index_tile()), "`dim` must be 0"),
+        (lambda v: v.permute((3, 1, 2, 0)).vector_select(0, index_tile()), "the largest stride"),
+        (lambda v: v.vector_select(0, index_tile()).slice(0, 0, 1), "after vector_select"),
         (lambda v: TensorView(v.base_tensor.ap([[-1, 4]], 3)).slice(0, 0, 2), "negative stride"),
     ],
 )

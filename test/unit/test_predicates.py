@@ -12,14 +12,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from helpers import assert_gives, fetch, hbm, ops, ramp, sbuf, stored
+from instruction_helpers import filled
 
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
-
-
-def filled(shape, value, dtype=nl.float32):
-    tile = sbuf(shape, dtype)
-    nisa.memset(tile, value)
-    return tile
 
 
 def assert_lowering_keeps(kernel, x, want):
@@ -56,7 +51,7 @@ def test_a_lowered_mask_selects_the_same_elements(seed):
     predicates = random_predicates(seed, 4)
 
     def kernel(x):
-        out = stored(filled(x.shape, 99.0))
+        out = stored(filled(x.shape, nl.float32, 99.0))
         p, a, b = nl.mgrid[0:6, 0:3, 0:4]
         for i in nl.affine_range(5):
             place = p, 3 * i + a, b
@@ -75,7 +70,7 @@ def test_a_lowered_branch_runs_in_the_same_iterations(seed):
     predicates = random_predicates(seed, 2)
 
     def kernel(x):
-        out = stored(filled(x.shape, 99.0))
+        out = stored(filled(x.shape, nl.float32, 99.0))
         for i in nl.affine_range(5):
             for j in nl.affine_range(6):
                 with ncc.if_scope(predicates(i, j)):
@@ -92,7 +87,7 @@ def test_a_lowered_branch_runs_in_the_same_iterations(seed):
 def test_one_comparison_is_an_index_tile_and_a_compare():
     def kernel(x):
         p, f = nl.mgrid[0:8, 0:8]
-        tile = filled(x.shape, 0.0)
+        tile = filled(x.shape, nl.float32, 0.0)
         nisa.dma_copy(tile, x, mask=p >= f)
         return stored(tile)
 
@@ -107,7 +102,7 @@ def test_one_comparison_is_an_index_tile_and_a_compare():
 def test_several_comparisons_are_joined_in_one_mask():
     def kernel(x):
         grid = nl.mgrid[0:8, 0:8]
-        tile = filled(x.shape, 0.0)
+        tile = filled(x.shape, nl.float32, 0.0)
         nisa.tensor_copy(tile, fetch(x), mask=(grid.p >= grid.x) & ~(grid.p > grid.x + 2))
         return stored(tile)
 
@@ -133,7 +128,7 @@ def test_predicates_that_the_bounds_decide_are_dropped():
 
 def test_a_false_predicate_suspends_bounds_checks():
     def kernel(x):
-        total = filled((8, 1), 0.0)
+        total = filled((8, 1), nl.float32, 0.0)
         for i in nl.sequential_range(6):
             with ncc.if_scope([i >= 2, i < 5]):
                 nisa.tensor_tensor(total, total, fetch(x[:, nl.ds(i - 2, 1)]), nl.add)
@@ -159,7 +154,7 @@ def test_a_true_predicate_does_not():
 @pytest.mark.parametrize("loop", [range, nl.affine_range])
 def test_any_bool_is_a_predicate(loop, holds):
     def kernel(x):
-        out = stored(filled(x.shape, 99.0))
+        out = stored(filled(x.shape, nl.float32, 99.0))
         for i in loop(12):
             with ncc.if_scope(holds(i)):
                 nisa.dma_copy(out[:, i], x[:, i])
@@ -189,7 +184,7 @@ def test_masked_out_elements_may_lie_out_of_bounds():
 def test_an_overhang_need_not_be_a_rectangle():
     def kernel(x):
         p, f = nl.mgrid[0:8, 0:5]
-        tile = filled((8, 5), 0.0)
+        tile = filled((8, 5), nl.float32, 0.0)
         nisa.dma_copy(tile, x[5 * p + f - 2], mask=[5 * p + f >= 2, 5 * p + f < 33])
         return stored(tile)
 

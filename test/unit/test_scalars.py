@@ -136,8 +136,9 @@ def test_a_scalar_has_no_python_value(misuse):
     ],
 )
 def test_what_64_bits_cannot_do(misuse):
-    with pytest.raises(TypeError, match="64"):
+    with pytest.raises(TypeError) as caught:
         nki.jit(lambda x: misuse(load(x))).trace(one(1, np.int64))
+    assert "64" in caught.value.findings[0].message  # and not merely in the number of the line
 
 
 @pytest.mark.parametrize(

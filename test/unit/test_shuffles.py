@@ -7,16 +7,12 @@ import nki.language as nl
 import numpy as np
 import pytest
 
-from helpers import assert_gives, fetch, hbm, psum, ramp, sbuf, stored
-from instruction_helpers import assert_makes, assert_refuses, filled, into, outcomes
+from helpers import assert_gives, fetch, hbm, numbered, psum, ramp, stored
+from instruction_helpers import assert_makes, assert_refuses, filled, into, outcomes, tile
 
 F32, BF16, SKIP = nl.float32, ml_dtypes.bfloat16, nisa.oob_mode.skip
 LARGE = 2**30 + 1
 """No float32, so it survives only where bits are kept."""
-
-
-def counting(*shape, dtype=np.float32):
-    return np.arange(np.prod(shape)).reshape(shape).astype(dtype)
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -25,7 +21,7 @@ def test_predicated_copy_keeps_bits_and_pairs_ranks(reverse):
         nisa.tensor_copy_predicated(dst, src, predicate, reverse)
         return dst
 
-    src, predicate = counting(2, 4, dtype=np.int32) + LARGE, np.uint8([[0, 1, 2, 0], [1, 0, 0, 0]])
+    src, predicate = numbered(2, 4, dtype=np.int32) + LARGE, np.uint8([[0, 1, 2, 0], [1, 0, 0, 0]])
     want = np.where((predicate != 0) != reverse, src, -1).reshape(2, 2, 2)
     assert_makes(body, [np.full((2, 2, 2), -1, np.int32), src, predicate], want)
 
@@ -35,7 +31,7 @@ def test_a_shuffle_repeats_in_each_quadrant_and_255_keeps():
         nisa.nc_stream_shuffle(x, x, [1, 0, 255, *[31] * 29])
         return x
 
-    x = counting(64, 2)
+    x = numbered(64, 2)
     assert_makes(body, [x], x[[1, 0, 2, *[31] * 29, 33, 32, 34, *[63] * 29]])
 
 
@@ -43,7 +39,7 @@ def test_n_gather_works_within_each_partition():
     def body(data, indices):
         return into((2, 3), nl.int32, nisa.nc_n_gather, data=data, indices=indices)
 
-    data = counting(2, 2, 2, dtype=np.int32) + LARGE
+    data = numbered(2, 2, 2, dtype=np.int32) + LARGE
     assert_makes(
         body, [data, np.uint32([[3, 0, 0], [1, 2, 3]])], np.array([[3, 0, 0], [5, 6, 7]]) + LARGE
     )
@@ -57,7 +53,7 @@ def test_local_gather_shares_indices_down_sixteen_partitions():
         nisa.local_gather(dst[:, 1:], data, index, num_elem_per_idx=2, num_valid_indices=20)
         return dst
 
-    data = counting(32, 50)
+    data = numbered(32, 50)
     index = np.random.default_rng(0).integers(0, 49, (32, 2)).astype(np.uint16)
     want = np.full((32, 41), -1.0)
     for row in range(32):
@@ -72,7 +68,7 @@ def test_indirect_views_gather_and_scatter():
         nisa.tensor_scalar(result.indirect(index, 3), x.indirect(index, 3), nl.multiply, 2.0)
         return result
 
-    x, index, want = counting(32, 8), np.zeros((32, 1), np.uint16), np.zeros((32, 8))
+    x, index, want = numbered(32, 8), np.zeros((32, 1), np.uint16), np.zeros((32, 8))
     index[:3, 0], index[16:19, 0] = [7, 0, 2], [1, 4, 5]
     want[:16, [7, 0, 2]], want[16:, [1, 4, 5]] = 2 * x[:16, [7, 0, 2]], 2 * x[16:, [1, 4, 5]]
     assert_makes(body, [x, index], want)
@@ -84,13 +80,13 @@ def test_the_tensor_engine_shares_offsets_among_32_partitions():
         nisa.nc_matmul(product, x, x.indirect(index, 20))
         return into((8, 20), F32, nisa.tensor_copy, src=product)
 
-    x, index = ramp(32, 8), (counting(32, 1) * 3 % 8).astype(np.uint16)
+    x, index = ramp(32, 8), (numbered(32, 1) * 3 % 8).astype(np.uint16)
     assert_makes(body, [x, index], x.T @ x[:, index[:20, 0]])
 
 
 @pytest.mark.parametrize("axes", [(1, 0), (2, 1, 0), (3, 1, 2, 0)])
 def test_dma_transpose_swaps_the_first_and_the_last_axis(axes):
-    x = counting(*(2, 3, 4, 5)[: len(axes)])
+    x = numbered(*(2, 3, 4, 5)[: len(axes)])
 
     def kernel(x):
         return stored(
@@ -106,7 +102,7 @@ def test_a_transposing_gather_reads_indices_by_column_and_skips_without_writing(
         nisa.dma_transpose(dst, table.ap([[4, 256], [1, 4]], vector_offset=rows), oob_mode=SKIP)
         return stored(dst)
 
-    table = counting(10, 4, dtype=BF16)
+    table = numbered(10, 4, dtype=BF16)
     rows = np.random.default_rng(0).integers(0, 12, (128, 2)).astype(np.uint32)
     padded = np.vstack([table, np.full((2, 4), 99, BF16)])
     assert_gives(kernel, [table, rows], padded[rows.T.flatten()].T)
@@ -120,7 +116,7 @@ def test_a_skipped_row_keeps_its_bits_and_a_negative_index_does_not_wrap(dtype):
         nisa.dma_copy(dst.view(dtype), source, oob_mode=SKIP)
         return stored(dst)
 
-    table = counting(2, 2, dtype=np.int32) + LARGE + 2
+    table = numbered(2, 2, dtype=np.int32) + LARGE + 2
     assert_gives(kernel, [table, np.int32([[-1], [1], [2]])], [[LARGE] * 2, table[1], [LARGE] * 2])
 
 
@@ -143,10 +139,6 @@ def test_dma_compute_adds_to_gathered_and_to_scattered_rows():
     table, x, want = ramp(4, 3), ramp(2, 3, seed=1), ramp(4, 3)
     want[[3, 1]] = 2 * table[[3, 1]] + x
     assert_gives(kernel, [table, x, np.int32([[3], [1]])], want)
-
-
-def tile(*shape, dtype=F32):
-    return sbuf(shape, dtype)
 
 
 def indirect(rows=16):

@@ -1,7 +1,5 @@
 """`nki-pipeline` on kernels. Its IR, refusals and remarks are spelled out in the lit tests."""
 
-import inspect
-
 import nki
 import nki.compiler as ncc
 import nki.isa as nisa
@@ -10,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import assert_gives, fetch, hbm, ops, pinned, psum, ramp, sbuf, scaled, stored
+from helpers import assert_gives, fetch, hbm, line_of, ops, pinned, psum, ramp, sbuf, scaled, stored
 from nki_dialect.diagnostics import call_stack
 from nki_dialect.ops import FamilyOp
 from nki_dialect.ops.instruction import Instruction
@@ -49,11 +47,6 @@ def assert_pipelines(kernel, arrays, want):
 
 def rings(program):
     return [op.copies for op in program.module.walk() if isinstance(op, FamilyOp) and op.ring]
-
-
-def line_with(function, text):
-    lines, first = inspect.getsourcelines(function)
-    return first + next(n for n, line in enumerate(lines) if text in line)
 
 
 def count(number):
@@ -254,8 +247,8 @@ def test_a_refusal_names_both_accesses(distance, order):
     with pytest.raises(nki.KernelError, match=rf"flow dependence on `x`.* i \+ {distance}") as info:
         nki.jit(kernel).trace(ramp(4, 8 * W)).lower()
     (finding,) = info.value.findings
-    assert (finding.code, finding.line) == ("illegal-schedule", line_with(kernel, "for i in"))
-    lines = [line_with(kernel, text) for text in ("src=doubled", "dst=tile")]
+    assert (finding.code, finding.line) == ("illegal-schedule", line_of(kernel, "for i in"))
+    lines = [line_of(kernel, text) for text in ("src=doubled", "dst=tile")]
     assert [note.line for note in finding.notes] == lines
 
 
@@ -343,9 +336,9 @@ def test_auto_pipeline_does_not_cut_through_a_recurrence():
     assert_gives(kernel, [x], x.reshape(4, 6, W).sum(axis=1))
     lowered = nki.jit(kernel).trace(x).lower()
     (remark,) = lowered.remarks()
-    assert (remark.file, remark.line) == (__file__, line_with(kernel, "for i in"))
+    assert (remark.file, remark.line) == (__file__, line_of(kernel, "for i in"))
     assert remark.message.startswith("pipelined in 2 stages, not 3: a flow dependence on `total`")
-    assert f":{line_with(kernel, 'dst=both')} of a later iteration" in remark.message
+    assert f":{line_of(kernel, 'dst=both')} of a later iteration" in remark.message
     assert [r.message for r in nki.Program.parse(str(lowered)).remarks()] == [remark.message]
 
 
@@ -362,7 +355,7 @@ def test_no_reorder_keeps_the_loop_as_it_is():
     piped = traced.lower("nki-pipeline")
     assert ops(piped, "nki.scope") == ops(traced, "nki.scope")
     (remark,) = piped.remarks()
-    assert f"no_reorder at {__file__}:{line_with(kernel.__wrapped__, 'with ncc')}" in remark.message
+    assert f"no_reorder at {__file__}:{line_of(kernel.__wrapped__, 'with ncc')}" in remark.message
     assert not traced.remarks()
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from helpers import ramp, sbuf
-from instruction_helpers import assert_makes, assert_refuses, filled, into
+from instruction_helpers import assert_makes, assert_refuses, filled, into, tile
 
 X, Y = ramp(4, 11), ramp(4, 11, seed=1)
 F32 = nl.float32
@@ -118,10 +118,6 @@ def test_sequence_bounds():
 
     want = [[[0, 0, 2, 7, 7, 5, 5], [2, 2, 3, -1, -1, 7, 7]]]
     assert_makes(body, [np.int32([[1, 1, 2, 0, 0, 1, 1]])], want)
-
-
-def tile(*shape):
-    return sbuf(shape, F32)
 
 
 @pytest.mark.parametrize(

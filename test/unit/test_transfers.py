@@ -7,15 +7,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, hbm, ramp, sbuf, stored
+from helpers import fetch, hbm, indices, ramp, sbuf, stored
 from paths import as_numbers, bits, both_paths, check, computed, result_of
 
 TABLE = np.arange(24, dtype=np.int32).reshape(6, 4) + 2**30 + 1
 """No float32 holds these."""
-
-
-def column(*values):
-    return np.array(values, np.int32)[:, None]
 
 
 def test_a_dma_needs_only_equally_many_elements():
@@ -58,24 +54,24 @@ def scatter(table, rows, mode=nisa.oob_mode.error):
 
 
 def test_a_gather_moves_by_the_tensors_stride_and_not_the_patterns():
-    check(gather, [TABLE, column(5, 0, 5, 2)], TABLE[[5, 0, 5, 2], 1:])
+    check(gather, [TABLE, indices(5, 0, 5, 2)], TABLE[[5, 0, 5, 2], 1:])
 
 
 def test_a_skipped_row_of_a_gather_stays_as_it_was():
     want = np.where([[True], [False], [False], [True]], TABLE[[5, 0, 0, 2], 1:], -7)
-    check(lambda *a: gather(*a, nisa.oob_mode.skip), [TABLE, column(5, -1, 6, 2)], want)
+    check(lambda *a: gather(*a, nisa.oob_mode.skip), [TABLE, indices(5, -1, 6, 2)], want)
 
 
 def test_a_scatter_skips_rows_that_are_out_of_bounds():
     want = np.full_like(TABLE, 4)
     want[[3, 0]] = TABLE[[0, 3]]
-    check(lambda *a: scatter(*a, nisa.oob_mode.skip), [TABLE, column(3, -1, 6, 0)], want)
+    check(lambda *a: scatter(*a, nisa.oob_mode.skip), [TABLE, indices(3, -1, 6, 0)], want)
 
 
 @pytest.mark.parametrize("kernel", [gather, scatter])
 @pytest.mark.parametrize("index", [-1, 6])
 def test_an_index_out_of_bounds_raises(kernel, index):
-    rows = column(0, 1, index, 2)
+    rows = indices(0, 1, index, 2)
     program = nki.jit(kernel).trace(TABLE, rows)
     for reference in both_paths:
         with pytest.raises(IndexError, match=f"partition 2 .* from 0 to 5, found {index}") as error:

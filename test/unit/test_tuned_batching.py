@@ -9,11 +9,7 @@ import numpy as np
 import pytest
 
 from helpers import fetch, hbm, psum, ramp, sbuf, scaled, stored
-from paths import check
-
-
-def block(tensor, i, width=2):
-    return tensor[:, nl.ds(i * width, width)]
+from paths import block, check
 
 
 @pytest.mark.parametrize("loop", [nl.affine_range, nl.sequential_range, range])

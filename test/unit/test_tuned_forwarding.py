@@ -7,13 +7,9 @@ import numpy as np
 import pytest
 
 from helpers import fetch, hbm, ramp, sbuf, scaled, stored
-from paths import check
+from paths import block, check
 
 X = ramp(4, 12)
-
-
-def block(tensor, i, width=2):
-    return tensor[:, nl.ds(i * width, width)]
 
 
 def test_a_load_and_a_store_go():

@@ -13,16 +13,20 @@ import pytest
 from nki.typing import Allocation, AutoAllocation, Modifiers, scalar, tensor
 from numpy.testing import assert_array_equal
 
-from helpers import assert_gives, fetch, hbm, psum, ramp, sbuf, stored
+from helpers import (
+    assert_gives,
+    assert_points_at,
+    fetch,
+    hbm,
+    inside_kernel,
+    psum,
+    ramp,
+    sbuf,
+    stored,
+)
 
 X = ramp(8, 4)
 Input = tensor[nl.float32, (8, 4), Modifiers.Immutable]
-
-
-def inside_kernel(look):
-    seen = []
-    nki.jit(lambda: seen.append(look())).trace()
-    return seen[0]
 
 
 def test_the_hierarchy_of_metaclasses():
@@ -363,8 +367,7 @@ def frozen(x) -> tensor[nl.sbuf, Modifiers.Immutable]:
 def test_a_called_kernel_is_held_to_its_annotations(call, message):
     with pytest.raises(TypeError, match=message) as caught:
         inside_kernel(call)
-    (finding,) = caught.value.findings
-    assert call.__code__.co_firstlineno in [place.line for place in (finding, *finding.notes)]
+    assert_points_at(caught.value, call)
 
 
 @pytest.mark.parametrize("kind", [tensor, scalar])

@@ -1,6 +1,5 @@
 """Views of tensors: which elements they pick, and which requests they refuse."""
 
-import math
 import random
 
 import nki
@@ -9,11 +8,20 @@ import nki.language as nl
 import numpy as np
 import pytest
 
-from helpers import assert_gives, fetch, hbm, ops, pinned, ramp, sbuf, stored
-
-
-def numbered(*shape):
-    return np.arange(math.prod(shape), dtype=np.float32).reshape(shape)
+from helpers import (
+    assert_gives,
+    assert_points_at,
+    fetch,
+    hbm,
+    index_tile,
+    inside_kernel,
+    numbered,
+    ops,
+    pinned,
+    ramp,
+    sbuf,
+    stored,
+)
 
 
 def assert_picks(view, x, want, on_chip):
@@ -69,19 +77,13 @@ def test_a_view_picks_what_numpy_does(name, on_chip):
     assert_picks(view, X, want, on_chip)
 
 
-def inside_kernel(look, x=X):
-    seen = []
-    nki.jit(lambda x: seen.append(look(x))).trace(x)
-    return seen[0]
-
-
 def test_a_tile_keeps_its_partitions_and_one_free_dimension():
     def look(x):
         t = fetch(x)
         views = t[0, 0, 1], t[3], t[:, 0, 1], t[:, 0, :1].squeeze_dim(1), x[3], x[0, 0, 1]
         return [view.shape for view in views]
 
-    assert inside_kernel(look) == [(1, 1), (1, 4, 6), (8, 1), (8, 1), (4, 6), (1,)]
+    assert inside_kernel(look, X) == [(1, 1), (1, 4, 6), (8, 1), (8, 1), (4, 6), (1,)]
 
 
 def test_properties():
@@ -90,14 +92,14 @@ def test_properties():
         return t.strides, t.offset, t.name, t.dtype, t.buffer, t.ndim, t.size, t.get_pattern()
 
     pattern = [[24, 2], [6, 3], [2, 3]]
-    assert inside_kernel(look) == ((24, 6, 2), 54, "t", nl.bfloat16, nl.sbuf, 3, 18, pattern)
+    assert inside_kernel(look, X) == ((24, 6, 2), 54, "t", nl.bfloat16, nl.sbuf, 3, 18, pattern)
 
 
 def test_only_a_pinned_tile_has_an_address():
     def look(x):
         return pinned((8, 4), 64).address, sbuf((8, 4)).address, x.address
 
-    assert inside_kernel(look) == ((0, 64), None, None)
+    assert inside_kernel(look, X) == ((0, 64), None, None)
 
 
 def test_contiguity_is_judged_within_a_partition():
@@ -106,7 +108,7 @@ def test_contiguity_is_judged_within_a_partition():
         views = x, x[2:4], x[:, :2], t[:, :2], t[:, :, :3], t.permute((0, 2, 1)), t[:, 1:2, :3]
         return [view.is_contiguous() for view in views]
 
-    assert inside_kernel(look) == [True, True, False, True, False, False, True]
+    assert inside_kernel(look, X) == [True, True, False, True, False, False, True]
 
 
 def test_a_write_through_a_view_lands_in_its_source():
@@ -170,10 +172,6 @@ def gather(x):
     return x.vector_select(0, sbuf((4, 1), nl.int32))
 
 
-def index():
-    return sbuf((1, 1), nl.int32)
-
-
 REFUSALS = [
     (lambda x: x[8], IndexError, "axis 0 has elements 0 to 7, found index 8"),
     (lambda x: x[:, -5], IndexError, "axis 1"),
@@ -182,7 +180,7 @@ REFUSALS = [
     (lambda x: x[3:3], IndexError, "empty"),
     (lambda x: x[nl.ds(6, 3)], IndexError, "found 6 to 8"),
     (lambda x: x[nl.ds(-1, 1)], IndexError, "axis 0"),
-    (lambda x: x[nl.ds(index(), 9)], IndexError, "axis 0"),
+    (lambda x: x[nl.ds(index_tile(), 9)], IndexError, "axis 0"),
     (lambda x: x[0, 0, 0, 0], IndexError, "at most 3 indices"),
     (lambda x: x[..., 0, ...], IndexError, "at most 3 indices"),
     (lambda x: x[::-1], ValueError, "step"),
@@ -192,7 +190,7 @@ REFUSALS = [
     (lambda x: x[sbuf((1, 1))], TypeError, "one integer"),
     (lambda x: x[nl.ds(nl.arange(2), 1)], TypeError, "NkiScalar"),
     (lambda x: fetch(x)[::2], ValueError, "consecutive"),
-    (lambda x: fetch(x).select(0, index()), ValueError, "first partition"),
+    (lambda x: fetch(x).select(0, index_tile()), ValueError, "first partition"),
     (lambda x: x.slice(1, -2, 4), IndexError, "out of bounds"),
     (lambda x: x.slice(3, 0, 1), ValueError, "a dimension of"),
     (lambda x: x.reshape((8, 25)), ValueError, "192 elements"),
@@ -219,25 +217,25 @@ REFUSALS = [
     (lambda x: x[..., ::2].view(nl.uint8), ValueError, "stride 1"),
     (lambda x: x.view(nl.uint8)[..., 1:5].view(nl.int32), ValueError, "the offset"),
     (lambda x: x.view("real"), TypeError, "float32"),
-    (lambda x: x[index()].view(nl.uint8), ValueError, "element size"),
-    (lambda x: x[index()].ap([[1, 4]], dtype=nl.uint8), ValueError, "element size"),
+    (lambda x: x[index_tile()].view(nl.uint8), ValueError, "element size"),
+    (lambda x: x[index_tile()].ap([[1, 4]], dtype=nl.uint8), ValueError, "element size"),
     (lambda x: x.ap([[24, 8], [1, 24]], 1), IndexError, "found 1 to 192"),
     (lambda x: x.ap([[-1, 2]]), IndexError, "found -1 to 0"),
     (lambda x: fetch(x).ap([[24, 8], [1, 25]]), IndexError, "each partition"),
     (lambda x: fetch(x).ap([[24, 8], [1, 4]], 24), IndexError, "partitions 0 to 7"),
     (lambda x: fetch(x).ap([[48, 4], [1, 4]]), ValueError, "first stride must be 24"),
-    (lambda x: x.ap([[1, 193]], scalar_offset=index()), IndexError, "every run-time offset"),
-    (lambda x: x.ap([[1, 1]], 0, index(), index()), ValueError, "not both"),
-    (lambda x: x.vector_select(1, index()), ValueError, "must be 0"),
+    (lambda x: x.ap([[1, 193]], scalar_offset=index_tile()), IndexError, "every run-time offset"),
+    (lambda x: x.ap([[1, 1]], 0, index_tile(), index_tile()), ValueError, "not both"),
+    (lambda x: x.vector_select(1, index_tile()), ValueError, "must be 0"),
     (lambda x: x.vector_select(0, [1, 2]), TypeError, "tile of"),
     (lambda x: gather(fetch(x)), ValueError, "HBM"),
     (lambda x: gather(gather(x)), ValueError, "already"),
     (lambda x: gather(x)[1], ValueError, "cannot change"),
     (lambda x: gather(x)[:2], ValueError, "cannot change"),
-    (lambda x: gather(x).select(1, index()), ValueError, "no other run-time offset"),
+    (lambda x: gather(x).select(1, index_tile()), ValueError, "no other run-time offset"),
     (lambda x: gather(x).permute((1, 0, 2)), ValueError, "gather's rows"),
-    (lambda x: gather(x).ap([[1, 4]], scalar_offset=index()), ValueError, "static view"),
-    (lambda x: fetch(x).indirect(index()), TypeError, "equally many partitions"),
+    (lambda x: gather(x).ap([[1, 4]], scalar_offset=index_tile()), ValueError, "static view"),
+    (lambda x: fetch(x).indirect(index_tile()), TypeError, "equally many partitions"),
     (lambda x: nl.NkiTensor((8, 25), nl.float32, x.storage, x.buffer), TypeError, "as large"),
     (lambda x: stored(nl.NkiTensor((8, 4), nl.float32, None)), ValueError, "outside"),
 ]
@@ -246,10 +244,8 @@ REFUSALS = [
 @pytest.mark.parametrize(("view", "kind", "message"), REFUSALS)
 def test_a_wrong_view_is_refused_at_its_line(view, kind, message):
     with pytest.raises(kind, match=message) as caught:
-        inside_kernel(lambda x: nisa.dma_copy(sbuf((1, 1), x.dtype), view(x)))
-    (finding,) = caught.value.findings
-    places = [(place.file, place.line) for place in (finding, *finding.notes)]
-    assert (__file__, view.__code__.co_firstlineno) in places
+        inside_kernel(lambda x: nisa.dma_copy(sbuf((1, 1), x.dtype), view(x)), X)
+    assert_points_at(caught.value, view)
 
 
 def test_the_constructor_rebinds_storage():
