@@ -86,6 +86,14 @@ class Engine(Keyword):
     vector = 5
     sync = 6
 
+    def or_else(self, default: Engine) -> Engine:
+        """This engine, unless the kernel left the choice open."""
+        return default if self is Engine.unknown else self
+
+
+SEQUENCERS = tuple(engine for engine in Engine if engine is not Engine.dma)
+"""What an instruction may name if it needs no more of an engine than its sequencer."""
+
 
 class ReduceCommand(Keyword):
     idle = 0

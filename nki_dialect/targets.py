@@ -1,4 +1,4 @@
-"""The chips. Every limit that a verifier, a pass or the interpreter applies is stated here."""
+"""The chips. Their limits are stated here, and the fixed formats of an instruction with its op."""
 
 from __future__ import annotations
 

@@ -101,7 +101,7 @@ def parse_module(
     text = _decoded(text, name, line_offset).removeprefix("\ufeff")
     if not text.strip():
         raise RuleError("the text is empty", Code.INVALID_IR).at([Frame(name, 1 + line_offset)])
-    _check_version(text, name, line_offset)
+    _refuse_newer_text(text, name, line_offset)
     try:
         parser = _LocatingParser(context or new_context(), text, name, line_offset)
         return parser.parse_module(implicit_module)
@@ -129,8 +129,8 @@ _STATED_VERSION = re.compile(
 )
 
 
-def _check_version(text: str, name: str, line_offset: int) -> None:
-    """Refuse a newer format before its new ops fail with a less helpful message."""
+def _refuse_newer_text(text: str, name: str, line_offset: int) -> None:
+    """Before the parse, where its new ops would fail with a less helpful message."""
     if stated := _STATED_VERSION.search(text):
         try:
             check_version(int(stated[1]))

@@ -22,7 +22,7 @@ class nki_dtype(type):
 
 
 class nki_float_dtype(metaclass=nki_dtype):
-    values = frozenset(dtype for dtype in ALL_DTYPES if dtype.is_float)
+    values = frozenset(dtypes.FLOATS)
 
 
 class nki_int_dtype(metaclass=nki_dtype):

@@ -75,6 +75,8 @@ class Collective(Meeting):
         )
         if "op" in fields:
             rules.unpacked(self)
+        if "ranks" in fields:
+            groups_of(fields["ranks"], fields["group_size"])
         self.check_shapes(dst.shape, src.shape)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
@@ -105,10 +107,6 @@ class AllReduceOp(Collective):
     op = Choice(COMBINERS)
     priority = Integer(optional=True)
 
-    def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
-        _holds(dst, src)
-
 
 @instruction
 class AllGatherOp(Collective):
@@ -124,7 +122,6 @@ class AllGatherOp(Collective):
     priority = Integer(optional=True)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
         allowed = (0, 1) if self.src.type.space.on_chip else (0,)
         rules.require(
             self.collective_dim in allowed,
@@ -150,7 +147,6 @@ class ReduceScatterOp(Collective):
     priority = Integer(optional=True)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
         _holds(dst, _split(src, self.group_size))
 
 
@@ -167,7 +163,6 @@ class AllToAllOp(Collective):
     priority = Integer(optional=True)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
         _split(src, self.group_size)
         _holds(dst, src)
 
@@ -193,7 +188,6 @@ class VariableExchangeOp(Collective):
     priority = Integer(optional=True)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
         rules.dtype_in(self, [dtypes.uint32], "metadata")
         metadata = self.metadata.type
         leading = (1,) if metadata.space.on_chip else ()
@@ -236,7 +230,6 @@ class RingPermuteOp(Collective):
     priority = Integer(optional=True)
 
     def check_shapes(self, dst: tuple[int, ...], src: tuple[int, ...]) -> None:
-        groups_of(self.ranks, self.group_size)
         rules.require((self.op is None) == (self.other is None), "`op` and `other` go together")
         _holds(dst, src)
         if self.other is not None:

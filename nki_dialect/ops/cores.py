@@ -5,13 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import ClassVar
 
-from nki_dialect.enums import (
-    HBM,
-    SBUF,
-    DmaEngine,
-    Engine,
-    Space,
-)
+from nki_dialect.enums import HBM, SBUF, SEQUENCERS, DmaEngine, Engine, Space
 from nki_dialect.operators import Operator
 from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import (
@@ -56,10 +50,10 @@ class CoreBarrierOp(Meeting):
 
     data = reads(SBUF + HBM)
     cores = Integers()
-    engine = Choice([engine for engine in Engine if engine is not Engine.dma], Engine.gpsimd)
+    engine = Choice(SEQUENCERS, Engine.gpsimd)
 
     def runs_on(self, target: Target) -> Engine:
-        return Engine.gpsimd if self.engine is Engine.unknown else self.engine
+        return self.engine.or_else(Engine.gpsimd)
 
     def cost(self, target: Target) -> Cost:
         return costs.cycles(self, target, target.speeds.initiation_cycles)

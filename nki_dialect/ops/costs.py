@@ -53,6 +53,12 @@ def on_gpsimd(op: Instruction, target: Target, count: float) -> Cost:
     return cycles(op, target, target.speeds.gpsimd_start_cycles + count)
 
 
+def on_array(op: Instruction, target: Target, product: Tile, passes: int = 1) -> Cost:
+    """A column of `product` in each cycle, unless loading the stationary rows takes longer."""
+    loading = min(target.speeds.initiation_cycles, product.type.rows)
+    return cycles(op, target, max(loading, product.type.row_elements) * passes)
+
+
 def one_input(
     op: Instruction, target: Target, dst: Tile, src: Tile, least: int | None = None
 ) -> Cost:

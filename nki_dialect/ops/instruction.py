@@ -99,7 +99,7 @@ class Instruction(NkiOp):
 
     FIELDS: ClassVar[tuple[Field[Any], ...]]
     ENGINE: ClassVar[Engine]
-    """The engine, unless `runs_on` decides otherwise."""
+    """The engine, unless `runs_on` decides otherwise. Indirect views are grouped to suit it."""
     SINCE: ClassVar[Target] = TRN1
     """The first chip that has the instruction."""
 

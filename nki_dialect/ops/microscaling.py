@@ -112,8 +112,7 @@ class MatmulMxOp(Instruction):
         return tensor_engine.starts_afresh(self.accumulate, first_pass)
 
     def cost(self, target: Target) -> Cost:
-        rows, columns = self.dst.type.rows, self.dst.type.row_elements
-        return costs.cycles(self, target, max(min(target.speeds.initiation_cycles, rows), columns))
+        return costs.on_array(self, target, self.dst)
 
     def check(self, target: Target) -> None:
         stationary, moving = self.stationary.type, self.moving.type

@@ -23,7 +23,7 @@ from xdsl.printer import Printer
 
 from nki_dialect import dtypes, syntax
 from nki_dialect.affine import Expr, from_affine_map, to_affine_map
-from nki_dialect.enums import HBM, SBUF, Engine, Space
+from nki_dialect.enums import HBM, SBUF, SEQUENCERS, Engine, Space
 from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import Choice, Scalar, Tile, reads, writes
 from nki_dialect.ops.instruction import Cost, Instruction, instruction
@@ -31,7 +31,6 @@ from nki_dialect.targets import Target
 
 SCALAR_DTYPES = (dtypes.int32, dtypes.int64, dtypes.uint32)
 _SPACES = (*SBUF, *HBM, Space.REGISTER)
-_SEQUENCERS = [engine for engine in Engine if engine is not Engine.dma]
 
 
 def scalar_type(dtype: dtypes.DType) -> IntegerType:
@@ -49,7 +48,7 @@ class ScalarLoadOp(Instruction):
     name = "nki.scalar_load"
 
     src = reads(_SPACES)
-    engine = Choice(_SEQUENCERS, Engine.unknown)
+    engine = Choice(SEQUENCERS, Engine.unknown)
     result = result_def(IntegerType)
 
     @classmethod
@@ -57,7 +56,7 @@ class ScalarLoadOp(Instruction):
         return [scalar_type(values["src"].type.dtype)]
 
     def runs_on(self, target: Target) -> Engine:
-        return Engine.sync if self.engine is Engine.unknown else self.engine
+        return self.engine.or_else(Engine.sync)
 
     def cost(self, target: Target) -> Cost:
         return costs.scalar_access(self, target, self.src)
@@ -72,10 +71,10 @@ class ScalarStoreOp(Instruction):
 
     dst = writes(_SPACES)
     value = Scalar()
-    engine = Choice(_SEQUENCERS, Engine.unknown)
+    engine = Choice(SEQUENCERS, Engine.unknown)
 
     def runs_on(self, target: Target) -> Engine:
-        return Engine.sync if self.engine is Engine.unknown else self.engine
+        return self.engine.or_else(Engine.sync)
 
     def cost(self, target: Target) -> Cost:
         return costs.scalar_access(self, target, self.dst)

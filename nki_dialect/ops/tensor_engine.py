@@ -46,7 +46,8 @@ def array_tile(sizes: Sequence[int], position: Sequence[int], target: Target) ->
 
 
 def accumulation_state(accumulate: Expr | None) -> Mapping[MachineState, Use]:
-    return {PSUM_ACCUMULATION: Use.WRITE if accumulate else Use.READ | Use.WRITE}
+    """Only a matmul that leaves `accumulate` open asks which elements have been written."""
+    return {PSUM_ACCUMULATION: Use.READ | Use.WRITE if accumulate is None else Use.WRITE}
 
 
 def starts_afresh(accumulate: Expr | None, first_pass: Mapping[SSAValue, Expr]) -> bool:
@@ -102,10 +103,8 @@ class MatmulOp(Instruction):
         return starts_afresh(self.accumulate, first_pass)
 
     def cost(self, target: Target) -> Cost:
-        rows, columns = self.dst.type.rows, self.dst.type.row_elements
-        count = max(min(target.speeds.initiation_cycles, rows), columns)
         passes = costs.array_passes(target, self.moving, is_transpose=self.is_transpose)
-        return costs.cycles(self, target, count * passes)
+        return costs.on_array(self, target, self.dst, passes)
 
     def check(self, target: Target) -> None:
         self._check_dtypes(target)
@@ -171,12 +170,10 @@ class TransposeOp(Instruction):
         return (self.data.type.space, self.dst.type.space) == (Space.SBUF, Space.PSUM)
 
     def cost(self, target: Target) -> Cost:
-        data = self.data.type
         if self.runs_on(target) is Engine.vector:
-            return costs.streaming(self, target, data.row_elements)
-        count = max(min(target.speeds.initiation_cycles, data.row_elements), data.rows)
+            return costs.streaming(self, target, self.data.type.row_elements)
         passes = costs.array_passes(target, self.data, is_transpose=True)
-        return costs.cycles(self, target, count * passes)
+        return costs.on_array(self, target, self.dst, passes)
 
     def check(self, target: Target) -> None:
         dst, data = self.dst.type, self.data.type

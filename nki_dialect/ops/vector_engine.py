@@ -29,10 +29,6 @@ _ANY_ENGINE = (Engine.unknown, Engine.vector, Engine.scalar, Engine.gpsimd)
 _VECTOR_OR_GPSIMD = (Engine.unknown, Engine.vector, Engine.gpsimd)
 
 
-def _chosen(engine: Engine, default: Engine = Engine.vector) -> Engine:
-    return default if engine is Engine.unknown else engine
-
-
 @instruction
 class TensorCopyOp(Instruction):
     """Copy bit for bit, or convert through float32 if the dtypes differ."""
@@ -44,7 +40,7 @@ class TensorCopyOp(Instruction):
     engine = Choice(_ANY_ENGINE, Engine.unknown)
 
     def runs_on(self, target: Target) -> Engine:
-        return _chosen(self.engine)
+        return self.engine.or_else(Engine.vector)
 
     def cost(self, target: Target) -> Cost:
         is_dynamic = costs.has_run_time_offset(self.dst) or costs.has_run_time_offset(self.src)
@@ -70,7 +66,7 @@ class MemsetOp(Instruction):
     engine = Choice(_VECTOR_OR_GPSIMD, Engine.unknown)
 
     def runs_on(self, target: Target) -> Engine:
-        return _chosen(self.engine)
+        return self.engine.or_else(Engine.vector)
 
     def cost(self, target: Target) -> Cost:
         dst = self.dst.type
@@ -108,9 +104,9 @@ class TensorTensorOp(Instruction):
 
     def runs_on(self, target: Target) -> Engine:
         if self.op in operators.BITWISE:
-            return _chosen(self.engine)
+            return self.engine.or_else(Engine.vector)
         native = self.op is Operator.power or (self._on_words() and not rules.touches_psum(self))
-        return _chosen(self.engine, Engine.gpsimd if native else Engine.vector)
+        return self.engine.or_else(Engine.gpsimd if native else Engine.vector)
 
     def is_exact(self, target: Target) -> bool:
         """Whether the arithmetic is done on integers, and not in float32."""
@@ -158,7 +154,7 @@ class TensorScalarOp(Instruction):
     engine = Choice(_ANY_ENGINE, Engine.unknown)
 
     def runs_on(self, target: Target) -> Engine:
-        return _chosen(self.engine, Engine.gpsimd if self.op0 is Operator.rsqrt else Engine.vector)
+        return self.engine.or_else(Engine.gpsimd if self.op0 is Operator.rsqrt else Engine.vector)
 
     def cost(self, target: Target) -> Cost:
         return costs.one_input(self, target, self.dst, self.data)
