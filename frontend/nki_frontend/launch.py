@@ -27,7 +27,7 @@ from nki_frontend.pausing import collector_paused
 from nki_frontend.program import Program
 from nki_frontend.schedule import Edge, check_schedule
 from nki_frontend.tensors import check_has_data, data_of, is_tensor, type_of
-from nki_frontend.trees import map_leaves
+from nki_frontend.trees import leaves_of, map_leaves
 from nki_interpreter.memory import Array
 
 CORES_VARIABLE = "NEURON_LOGICAL_NC_CONFIG"
@@ -182,8 +182,7 @@ def _returned_tensors(outcomes: Sequence[object]) -> list[NkiTensor]:
     """The tensors that every program of the grid returned."""
 
     def tensors_in(outcome: object) -> list[NkiTensor]:
-        leaves: list[object] = []
-        map_leaves(outcome, lambda _, leaf: leaves.append(leaf))
+        leaves = leaves_of(outcome)
         if any(isinstance(leaf, NkiScalar) for leaf in leaves):
             message = "an NkiScalar cannot be returned: store it in a tensor"
             raise RuleError(message, kind=KernelTypeError)

@@ -20,6 +20,12 @@ def map_leaves(value: object, replace: Replace, path: str = "", *, fresh: bool =
     return _mapped(value, replace, path, fresh, ())
 
 
+def leaves_of(value: object) -> list[object]:
+    leaves: list[object] = []
+    map_leaves(value, lambda _, leaf: leaves.append(leaf))
+    return leaves
+
+
 def _mapped(
     node: object, replace: Replace, name: str, fresh: bool, enclosing: tuple[int, ...]
 ) -> object:
@@ -46,7 +52,7 @@ def _children(node: object) -> dict[Any, object] | None:
         return node
     if dataclasses.is_dataclass(node) and not isinstance(node, type):
         names = [field.name for field in dataclasses.fields(node) if hasattr(node, field.name)]
-        if sorted(names) != ["dtype", "shape"]:
+        if sorted(names) != ["dtype", "shape"]:  # one like `TensorSpec` is itself a tensor
             return {name: getattr(node, name) for name in names}
     return None
 

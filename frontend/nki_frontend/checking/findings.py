@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import json
 import linecache
 import os
@@ -46,17 +47,22 @@ class Findings(list[Finding]):
             if (version := stored.get("format_version", FORMAT_VERSION)) > FORMAT_VERSION:
                 readable = f"this release reads format versions up to {FORMAT_VERSION}"
                 raise ValueError(f"{readable}, found {version}; upgrade nki-dialect")
-            return cls(map(_finding_from, stored["findings"]))
+            return cls(map(finding_from, stored["findings"]))
         except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"the JSON does not hold findings: {error!r}") from None
 
 
-def _finding_from(fields: Mapping[str, Any]) -> Finding:
-    nested = {
-        "notes": tuple(Note(**note) for note in fields.get("notes", ())),
-        "iteration": tuple(Iteration(**level) for level in fields.get("iteration", ())),
-    }
-    return Finding(**{**fields, **nested})
+def finding_from(data: Mapping[str, Any]) -> Finding:
+    """Read what `Finding.to_dict` gave."""
+    notes = (Note(**known_fields(Note, note)) for note in data.get("notes", ()))
+    loops = (Iteration(**known_fields(Iteration, loop)) for loop in data.get("iteration", ()))
+    nested: dict[str, Any] = {"notes": tuple(notes), "iteration": tuple(loops)}
+    return Finding(**known_fields(Finding, data) | nested)
+
+
+def known_fields(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
+    """A later release may add fields without a new format version."""
+    return {part.name: data[part.name] for part in dataclasses.fields(kind) if part.name in data}
 
 
 def source_line(file: str, line: int) -> str:

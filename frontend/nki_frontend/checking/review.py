@@ -48,11 +48,8 @@ def review(raw: Iterable[Finding], ignored: frozenset[str], *, silences: bool = 
     for finding in sorted(raw, key=lambda finding: finding.severity != ERROR):
         callers = [(note.file, note.line) for note in finding.notes if note.message == CALLED_FROM]
         stack = (finding.file, finding.line), *callers
-        key = (
-            finding.code,
-            stack,
-            re.sub(r"\d+", "", finding.tile or ""),
-        )  # a name may hold an index
+        tile = re.sub(r"\d+", "", finding.tile or "")  # a name may hold an index
+        key = finding.code, stack, tile
         if finding.code not in ignored and key not in kept:
             for file in {finding.file, *(note.file for note in finding.notes)}:
                 linecache.checkcache(file)

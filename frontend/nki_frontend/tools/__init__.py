@@ -1,1 +1,1 @@
-"""Command-line tools."""
+"""What is built on programs: `nki-run`, sweeps, reports and the pytest plugin."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from nki_dialect.dtypes import Kind, find_dtype
 from nki_frontend.tensors import as_array, is_tensor
-from nki_frontend.trees import map_leaves
+from nki_frontend.trees import leaves_of
 from nki_interpreter.memory import Array
 from nki_interpreter.semantics.packing import unpacked
 
@@ -46,9 +46,7 @@ class Comparison:
 
 def arrays_in(tree: object) -> list[Array]:
     """The tensors of a result, in order."""
-    leaves: list[object] = []
-    map_leaves(tree, lambda _, leaf: leaves.append(leaf))
-    return [as_array("result", leaf) for leaf in leaves if hasattr(leaf, "__array__")]
+    return [as_array("result", leaf) for leaf in leaves_of(tree) if hasattr(leaf, "__array__")]
 
 
 def call_reference(reference: Callable[..., Any], arguments: Mapping[str, object]) -> list[Array]:

@@ -65,7 +65,7 @@ class Estimate:
 
     def __repr__(self) -> str:
         assumed = f", {len(self.assumptions)} assumed" if self.assumptions else ""
-        return f"<Estimate {_duration(self.seconds)}, bottleneck {self.bottleneck}{assumed}>"
+        return f"<Estimate {duration(self.seconds)}, bottleneck {self.bottleneck}{assumed}>"
 
     def __str__(self) -> str:
         return "\n".join([*self._overview(), *map(str, self.assumptions)])
@@ -74,20 +74,20 @@ class Estimate:
         """Where the time goes, what the engines wait for, and what would help."""
         text = self._overview()
         if self.descriptor_seconds:
-            text.append(f"DMA descriptors: {_duration(self.descriptor_seconds)} to generate")
+            text.append(f"DMA descriptors: {duration(self.descriptor_seconds)} to generate")
         read, written = _size(self.hbm_read_bytes), _size(self.hbm_write_bytes)
         text.append(f"HBM: {read} read, {written} written")
         if self.roofline_seconds:
             factor = self.seconds / self.roofline_seconds
-            text.append(f"Roofline: {_duration(self.roofline_seconds)}; this takes {factor:.2f}x")
+            text.append(f"Roofline: {duration(self.roofline_seconds)}; this takes {factor:.2f}x")
         text += _section("Time by line", len(self.lines))
         for cost in self.lines[:_SHOWN]:
             where = f"{cost.file}:{cost.line}, {cost.count:,}x"
-            text.append(f"  {cost.engine:<6} {_duration(cost.seconds):>9} {where}")
+            text.append(f"  {cost.engine:<6} {duration(cost.seconds):>9} {where}")
         text += _section("Stalls", len(self.stalls))
         for stall in self.stalls[:_SHOWN]:
             text += [
-                f"  {stall.engine:<6} {_duration(stall.seconds):>9} {stall.file}:{stall.line}",
+                f"  {stall.engine:<6} {duration(stall.seconds):>9} {stall.file}:{stall.line}",
                 f"    waits for {stall.cause}",
                 f"    remedy: {stall.remedy}",
             ]
@@ -101,10 +101,10 @@ class Estimate:
 
     def _overview(self) -> list[str]:
         cores = f" on {self.cores} cores" if self.cores > 1 else ""
-        lines = [f"{_duration(self.seconds)}{cores}, bottleneck {self.bottleneck}"]
+        lines = [f"{duration(self.seconds)}{cores}, bottleneck {self.bottleneck}"]
         for engine, busy in sorted(self.busy.items(), key=lambda item: -item[1]):
             if busy:
-                lines.append(f"  {engine:<6} {_duration(busy):>9} busy {busy / self.seconds:>4.0%}")
+                lines.append(f"  {engine:<6} {duration(busy):>9} busy {busy / self.seconds:>4.0%}")
         return lines
 
 
@@ -118,7 +118,7 @@ def _section(title: str, entries: int) -> list[str]:
     return [f"{title}{part}:"] if entries else []
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in (("s", 1.0), ("ms", 1e-3), ("us", 1e-6)):
         if seconds >= size:
             return f"{seconds / size:.2f} {unit}"

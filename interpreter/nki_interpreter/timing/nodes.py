@@ -144,7 +144,3 @@ class Plan(NamedTuple):
     pitches: Mapping[Store, int]
     """For each store, the length of the rows in which most of its places are rectangles."""
     assumptions: tuple[Note, ...]
-
-    @property
-    def body(self) -> Sequence[Node]:
-        return [node for program in self.programs for node in program]

@@ -61,7 +61,7 @@ class Stall:
 
 
 def long_stalls(
-    waits: Mapping[Wait, int], seconds: float, bottleneck: str | None, busiest: float
+    waits: Mapping[Wait, int], seconds: float, bottleneck: str, busiest: float
 ) -> tuple[Stall, ...]:
     """Those of the bottleneck come first, as only they lengthen the run by all that they last."""
     totals = Counter[tuple[str, int, str, str, str]]()

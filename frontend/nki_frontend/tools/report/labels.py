@@ -15,6 +15,7 @@ from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
 from nki_dialect.types import TensorType
 from nki_interpreter.timing import Estimate
+from nki_interpreter.timing.estimate import duration as ascii_duration
 
 ENGINE_COLOURS = {
     "tensor": "#7c55d6",
@@ -48,10 +49,7 @@ def type_name(tensor: TensorType) -> str:
 
 
 def duration(seconds: float) -> str:
-    for unit, size in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size:
-            return f"{seconds / size:.2f} {unit}"
-    return f"{seconds * 1e9:.0f} ns"
+    return ascii_duration(seconds).replace("us", "µs")
 
 
 def size(count: float) -> str:

@@ -16,9 +16,11 @@ from typing import Any, Self, overload
 
 import numpy as np
 
-from nki_dialect.diagnostics import ERROR, Finding, Iteration, Note
+from nki_dialect.diagnostics import ERROR, Finding
 from nki_dialect.files import replacing
+from nki_frontend.checking.findings import finding_from, known_fields
 from nki_frontend.tools.comparison import Comparison
+from nki_interpreter.timing.estimate import duration
 
 FORMAT_VERSION = 1
 _NOTE_COLUMNS = 160
@@ -82,10 +84,10 @@ class Candidate:
         compared = data.get("comparisons", ())
         parts: dict[str, Any] = {
             "status": Status(data["status"]),
-            "findings": tuple(map(_finding, data.get("findings", ()))),
-            "comparisons": tuple(Comparison(**_known(Comparison, one)) for one in compared),
+            "findings": tuple(map(finding_from, data.get("findings", ()))),
+            "comparisons": tuple(Comparison(**known_fields(Comparison, one)) for one in compared),
         }
-        return cls(**_known(cls, data) | parts)
+        return cls(**known_fields(cls, data) | parts)
 
 
 class SweepResult(Sequence[Candidate]):
@@ -149,7 +151,7 @@ class SweepResult(Sequence[Candidate]):
                 str(rank) if is_ok else "-",
                 one.name,
                 *(str(given.get(name, "")) for name in names),
-                "" if one.seconds is None else labels.duration(one.seconds).replace("µ", "u"),
+                "" if one.seconds is None else duration(one.seconds),
                 f"{one.seconds / fastest:.2f}" if is_ok and one.seconds and fastest else "",
                 one.bottleneck or "",
                 "" if one.sbuf_bytes is None else labels.size(one.sbuf_bytes),
@@ -222,16 +224,3 @@ def _plain(value: object) -> Any:
     if isinstance(value, Enum):
         return value.name
     return getattr(value, "__name__", None) or repr(value)
-
-
-def _known(kind: Any, data: Mapping[str, Any]) -> dict[str, Any]:
-    """A later release may add fields without a new format version."""
-    return {part.name: data[part.name] for part in dataclasses.fields(kind) if part.name in data}
-
-
-def _finding(data: Mapping[str, Any]) -> Finding:
-    parts: dict[str, Any] = {
-        "notes": tuple(Note(**_known(Note, note)) for note in data.get("notes", ())),
-        "iteration": tuple(Iteration(**_known(Iteration, i)) for i in data.get("iteration", ())),
-    }
-    return Finding(**_known(Finding, data) | parts)

@@ -37,7 +37,7 @@ from nki_frontend.tools.sweep.candidates import Variant
 from nki_frontend.tools.sweep.isolation import settings
 from nki_frontend.tools.sweep.results import Candidate, Status
 from nki_frontend.tools.sweep.shipping import loads
-from nki_frontend.trees import map_leaves
+from nki_frontend.trees import leaves_of, map_leaves
 from nki_interpreter.memory import Array
 from nki_interpreter.timing import RunTimeFacts
 
@@ -220,9 +220,7 @@ def _copied(_: str, leaf: object) -> object:
 
 
 def _tensors_in(tree: object) -> list[object]:
-    leaves: list[object] = []
-    map_leaves(tree, lambda _, leaf: leaves.append(leaf))
-    return list(filter(is_tensor, leaves))
+    return list(filter(is_tensor, leaves_of(tree)))
 
 
 def _by_name(
