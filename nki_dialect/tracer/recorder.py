@@ -78,7 +78,7 @@ class Recorder:
         self.open_blocks: list[AbstractContextManager[None]] = []
         """Those that directives have opened. A directive itself may serve many threads."""
         self.unfinished: list[KernelError] = []
-        """What to raise for each run-time `for` that has not reached its end."""
+        """What to raise for each run-time loop or profiler region that has not reached its end."""
         self.region_closers: list[Callable[[], None]] = []
         """One for each profiler region that is open."""
         self.next_serial = itertools.count(1).__next__

@@ -56,6 +56,7 @@ class NkiScalar(classes.scalar, metaclass=concrete_scalar_type):
 
     storage: Storage
     is_comparison: bool
+    """For kernels to read: the vendor's scalars are made with this flag."""
 
     # As an operand of a record, it is a view that starts at the start of its storage.
     partition: ClassVar[int] = 0

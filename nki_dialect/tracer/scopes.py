@@ -12,7 +12,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.arithmetic import compare, materialise
-from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.diagnostics import Code, KernelError, KernelTypeError
 from nki_dialect.enums import Axis, Comparison
 from nki_dialect.ops import ContinueOp, ForOp, IfOp, ScopeOp, WhileOp
 from nki_dialect.ops.control import ScopeKind
@@ -189,6 +189,12 @@ def _as_index(builder: Builder, value: SSAValue) -> Expr:
 def _check_may_loop(recorder: Recorder) -> None:
     if ScopeKind.NO_REORDER in recorder.open_scopes:
         raise error_here("a no_reorder scope cannot hold a run-time loop", Code.ILLEGAL_SCOPE)
+
+
+def left_early() -> KernelError:
+    """For `Recorder.unfinished`, while a Python statement drives a run-time loop."""
+    message = "a run-time loop cannot be left by `break` or `return`, as it is traced once"
+    return error_here(message, Code.ILLEGAL_SCOPE)
 
 
 class WhileContext:

@@ -1,1 +1,1 @@
-"""What a kernel calls. Each module is also importable as `nki.<name>`."""
+"""What a kernel calls. The `dropin` packages give these modules the vendor's names."""

@@ -135,8 +135,7 @@ class _RunTimeRange:
         if header is None:
             raise error_here("a run-time range must drive a `for` statement", Code.ILLEGAL_SCOPE)
         recorder.nesting.begin_iteration(header, LoopKind(None), is_first=True)
-        message = "a run-time loop cannot be left by `break` or `return`, as it is traced once"
-        recorder.unfinished.append(error_here(message, Code.ILLEGAL_SCOPE))
+        recorder.unfinished.append(scopes.left_early())
         with counted_loop(header, *self._arguments) as index:
             yield index
         recorder.unfinished.pop()

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from types import FrameType
 
 from nki_dialect import dtypes
-from nki_dialect.diagnostics import Code, KernelTypeError
+from nki_dialect.diagnostics import KernelTypeError
 from nki_dialect.enums import Space
 from nki_dialect.ops import ScalarStoreOp
 from nki_dialect.tracer import scopes
@@ -68,8 +68,7 @@ class _WhileLoop:
         self._regions = ExitStack()
         self._regions.enter_context(scopes.branch(site, [load_scalar(recorder, site, cell)]))
         self._loop = self._regions.enter_context(scopes.repeating(site))
-        message = "a run-time loop cannot be left by `break` or `return`, as it is traced once"
-        recorder.unfinished.append(error_here(message, Code.ILLEGAL_SCOPE))
+        recorder.unfinished.append(scopes.left_early())
 
     def is_tested_in(self, frame: FrameType) -> bool:
         return self._place == (id(frame), frame.f_lineno)
@@ -89,13 +88,13 @@ def _cell_of(register: object, function: str) -> NkiTensor:
     return register.cell
 
 
-def _value_of(src: object, dtype: dtypes.DType) -> NkiScalar:
+def _value_of(src: object) -> NkiScalar:
     """The scalar for an integer, a scalar or a register. The sign makes no difference to it."""
     recorder, value = active(), loaded(src)
     site = recorder.arrive(0)
     if isinstance(value, NkiScalar) and value.dtype in dtypes.WORDS:
         return value
-    return as_scalar(recorder, site, value, dtype)
+    return as_scalar(recorder, site, value, dtypes.int32)
 
 
 def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
@@ -117,7 +116,7 @@ def register_move(
     """Set a register. `imm` is an older name for `src`."""
     if (src is None) == (imm is None):
         raise error_here("register_move: expected one `src`", kind=KernelTypeError)
-    value = _value_of(imm if src is None else src, dtypes.int32)
+    value = _value_of(imm if src is None else src)
     return record(ScalarStoreOp, None, dst=_cell_of(dst, "register_move"), value=value)
 
 
@@ -145,4 +144,4 @@ def register_store(dst: NkiTensor, src: VirtualRegister | NkiScalar) -> NkiInstr
     if _is_narrow_integer(dst):
         register_store(word := _word(), src)
         return dma_copy(dst, word)
-    return record(ScalarStoreOp, None, dst=dst, value=_value_of(src, dtypes.int32))
+    return record(ScalarStoreOp, None, dst=dst, value=_value_of(src))

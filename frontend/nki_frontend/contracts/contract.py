@@ -33,7 +33,7 @@ from nki_frontend.trees import map_leaves
 _RESULT = "return"
 
 UNREPEATABLE: WeakSet[Recorder] = WeakSet()
-"""The traces during which text was evaluated. No fingerprint covers the names that it read."""
+"""The traces that read what no fingerprint covers: an annotation's text, a file or a tile."""
 
 
 class Contract:
