@@ -17,12 +17,12 @@ from nki_dialect.enums import Comparison
 from nki_dialect.lattice import classes
 from nki_dialect.lattice.metaclasses import concrete_tensor_type
 from nki_dialect.tracer import arguments
-from nki_dialect.tracer.keys import TileKey
+from nki_dialect.tracer.keys import TileKey, outside_axis
 from nki_dialect.tracer.layout import Layout
 from nki_dialect.tracer.recorder import ACTIVE, is_dead
 from nki_dialect.tracer.reporting import warn_here
 from nki_dialect.tracer.sites import error_here
-from nki_dialect.tracer.tensor import NkiTensor, Wrapper, new_view
+from nki_dialect.tracer.tensor import GatherView, NkiTensor, Wrapper, new_view
 
 Box = Sequence[range]
 """A range of positions for each dimension."""
@@ -193,7 +193,7 @@ class IndexGrid(_Indices):
         return self.axes[axis]
 
     def __getattr__(self, name: str) -> IndexTile:
-        """`p` is the partition axis, and `x`, `y` and `z` are the free axes in their order."""
+        """`p` is the partition axis, and `x`, `y`, `z` and `w` are the free axes in their order."""
         names = list("pxyzw"[: len(self.axes)]) if name != "axes" else []
         if name not in names:
             raise AttributeError(f"this grid has the axes {', '.join(names)}, found {name}")
@@ -294,10 +294,7 @@ def _overhang(indices: Sequence[Ramp], extents: Sequence[int]) -> str | None:
     for axis, (ramp, extent) in enumerate(zip(indices, extents, strict=True)):
         low, high = ramp.extremes()
         if low < 0 or high >= extent:
-            found = f"found {low} to {high}" if low < high else f"found {low}"
-            return (
-                f"the index is out of bounds: axis {axis} has elements 0 to {extent - 1}, {found}"
-            )
+            return outside_axis(axis, extent, f"{low} to {high}" if low < high else str(low))
     return None
 
 
@@ -325,7 +322,11 @@ def index_by_tiles(source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
         starts.append(ramp.start)
         forms += ramp.shape, ramp.steps
     whole = source.layout
-    if len(starts) != len(whole.shape) or type(source) is not NkiTensor:
+    if type(source) is not NkiTensor:
+        if isinstance(source, GatherView):
+            raise error_here(f"{source!r}, cannot be indexed by tiles of indices")
+        source = source._with(whole)  # a view that is out of bounds raises its own error
+    if len(starts) != len(whole.shape):
         raise error_here(f"expected {source.ndim} indices for {source!r}, found {len(starts)}")
     layout, ramps, allowed = _indexing(whole, *forms)
     partition = source.partition + starts[0] if whole.on_chip else source.partition

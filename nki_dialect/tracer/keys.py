@@ -148,7 +148,7 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         else:
             first = _from_the_end(operator.index(key), extent)
             if not 0 <= first < extent:
-                out_of_bounds(_outside(axis, extent, f"index {key}"))
+                out_of_bounds(outside_axis(axis, extent, f"index {key}"))
             return first, 0, 1
     except TypeError as error:
         if isinstance(error, KernelTypeError):
@@ -157,9 +157,9 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         raise error_here(message, kind=KernelTypeError) from None
     if size <= 0:
         found = f"the empty range {key}"
-        raise EmptyRange(error_here(_outside(axis, extent, found), Code.OUT_OF_BOUNDS))
+        raise EmptyRange(error_here(outside_axis(axis, extent, found), Code.OUT_OF_BOUNDS))
     if first < 0 or first + (size - 1) * step >= extent:
-        slice_out_of_bounds(_outside(axis, extent, f"{first} to {first + (size - 1) * step}"))
+        slice_out_of_bounds(outside_axis(axis, extent, f"{first} to {first + (size - 1) * step}"))
     return first, size, step
 
 
@@ -181,5 +181,5 @@ def _from_the_end(index: int, extent: int) -> int:
     return index + extent if -extent <= index < 0 else index
 
 
-def _outside(axis: int, extent: int, found: str) -> str:
+def outside_axis(axis: int, extent: int, found: str) -> str:
     return f"the index is out of bounds: axis {axis} has elements 0 to {extent - 1}, found {found}"

@@ -311,7 +311,7 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
         self,
         pattern: Sequence[Sequence[int]],
         offset: int | None = None,
-        scalar_offset: NkiScalar | NkiTensor | None = None,
+        scalar_offset: NkiScalar | NkiTensor | Cell | None = None,
         vector_offset: NkiTensor | None = None,
         indirect_dim: int = 0,
         dtype: object = None,
@@ -421,6 +421,8 @@ class GatherView(NkiTensor):
     def of(
         cls, source: NkiTensor, layout: Layout, start: int, rows: object, stride: int, count: int
     ) -> Self:
+        if isinstance(source, StrayView):
+            raise source.error
         if layout.on_chip:
             raise error_here(f"`vector_offset` needs a tensor in HBM, found {source!r}")
         if not isinstance(rows, NkiTensor) or rows.size < layout.shape[0]:

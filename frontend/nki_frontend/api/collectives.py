@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, TypeAlias
 
 from nki_dialect import dtypes, ops
@@ -175,15 +175,16 @@ def collective_permute(
     name: str | None = None,
 ) -> NkiInstruction:
     """Send a tensor from the first rank of each pair to the second."""
-    if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in source_target_pairs):
+    pairs = list(source_target_pairs) if isinstance(source_target_pairs, Iterable) else None
+    if pairs is None or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
         raise error_here(f"expected pairs of ranks, found {source_target_pairs!r}")
     return record(
         ops.PermuteOp,
         name,
         dst=_only(dsts, "dsts"),
         src=_only(srcs, "srcs"),
-        sources=[source for source, _ in source_target_pairs],
-        targets=[target for _, target in source_target_pairs],
+        sources=[source for source, _ in pairs],
+        targets=[target for _, target in pairs],
         priority=priority,
     )
 

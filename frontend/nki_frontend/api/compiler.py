@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from nki_dialect.tracer import scopes
 from nki_dialect.tracer.recorder import active
 from nki_dialect.tracer.scalars import NkiScalar
 from nki_dialect.tracer.sites import error_here
+from nki_frontend.api.catalogue import explain_missing
 from nki_frontend.api.configuration import (
     AddressRotation,
     Allocation,
@@ -83,3 +84,7 @@ def if_scope(predicates: Condition | Sequence[Condition]) -> Iterator[None]:
 def while_scope() -> AbstractContextManager[scopes.WhileContext]:
     """A block that is traced once, and runs until its continue condition fails after a pass."""
     return scopes.repeating(active().arrive())
+
+
+if not TYPE_CHECKING:  # a type checker should still refuse unknown names
+    __getattr__ = explain_missing("nki.compiler", __all__)

@@ -37,9 +37,7 @@ class NKIObject:
             given[name] = value
         for name in fields.keys() - given.keys():
             given[name] = _default_of(fields[name])
-        passed_on = [
-            given.pop(n) for n in fields if isinstance(fields[n].type, dataclasses.InitVar)
-        ]
+        passed_on = [given.pop(name) for name in fields if _is_init_only(fields[name])]
         for name in (*fields, *kwargs):
             if name in given:
                 object.__setattr__(self, name, given[name])
@@ -59,6 +57,13 @@ def _fields_of(cls: type) -> dict[str, dataclasses.Field[Any]]:
                 plain = dataclasses.field(default=plain)
             fields[name] = declared[name] if declared else plain
     return fields
+
+
+def _is_init_only(field: dataclasses.Field[Any]) -> bool:
+    annotation: object = field.type
+    if isinstance(annotation, str):  # as under `from __future__ import annotations`
+        return annotation.partition("[")[0].rpartition(".")[2] == "InitVar"
+    return annotation is dataclasses.InitVar or isinstance(annotation, dataclasses.InitVar)
 
 
 def _default_of(field: dataclasses.Field[Any]) -> object:

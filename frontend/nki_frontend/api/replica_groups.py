@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum
 
-from nki_dialect.diagnostics import Code
+from nki_dialect.diagnostics import Code, KernelTypeError
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.sites import error_here
 
@@ -44,7 +44,12 @@ class ReplicaGroup:
     @staticmethod
     def from_partition_op(world_size: int, op: rg_partition_op, operand: int) -> ReplicaGroup:
         """One list for each value of `op(rank, operand)`."""
+        if not isinstance(op, rg_partition_op):
+            message = f"from_partition_op: `op` must be an rg_partition_op, found {op!r}"
+            raise error_here(message, Code.BAD_ARGUMENT, KernelTypeError)
+        if arguments.integer(operand, "`operand`") == 0 and op is not rg_partition_op.bitwise_and:
+            raise error_here(f"from_partition_op: {op.name} by zero", Code.BAD_ARGUMENT)
         groups = defaultdict(list)
-        for rank in range(world_size):
+        for rank in range(arguments.integer(world_size, "`world_size`")):
             groups[getattr(operator, op.value)(rank, operand)].append(rank)
         return ReplicaGroup(groups.values())

@@ -136,6 +136,9 @@ def if_else(
 ) -> None:
     """Run one function or the other. A Python condition is settled while the kernel is traced."""
     _check_functions("if_else", then_fn, else_fn or then_fn)
+    if isinstance(cond, NkiTensor):  # to Python it is true, whatever it holds
+        message = f"if_else: `cond` must be an NkiScalar, found {cond!r}: use nisa.scalar_load"
+        raise error_here(message, kind=KernelTypeError)
     if not isinstance(cond := loaded(cond), NkiScalar):
         if chosen := then_fn if cond else else_fn:
             chosen()

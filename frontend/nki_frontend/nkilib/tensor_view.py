@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from nki_dialect.diagnostics import Code, KernelTypeError, KernelValueError
 from nki_dialect.dtypes import DType
 from nki_dialect.tracer import arguments
+from nki_dialect.tracer.keys import Cell
 from nki_dialect.tracer.layout import layout_of
 from nki_dialect.tracer.recorder import is_dead
 from nki_dialect.tracer.reshaping import Names, rearrange
@@ -36,7 +37,7 @@ class TensorView(NKIObject):
     strides: tuple[int, ...]
     offset: int
     dtype: DType
-    scalar_offset: NkiScalar | NkiTensor | None = None
+    scalar_offset: NkiScalar | NkiTensor | Cell | None = None
     vector_offset: NkiTensor | None = None
     indirect_dim: int | None = None
     """The dimension of `base_tensor` whose steps the run-time index counts."""
@@ -105,15 +106,15 @@ class TensorView(NKIObject):
         view.offset += start * stride
         return view
 
-    def select(self, dim: int, index: int | NkiScalar | NkiTensor) -> TensorView:
+    def select(self, dim: int, index: int | NkiScalar | NkiTensor | Cell) -> TensorView:
         """Pick one element of a dimension, and drop the dimension.
 
-        An `NkiScalar`, or a tile of one integer, picks it at run time.
+        An `NkiScalar`, a register or a tile of one integer picks it at run time.
         """
         dim = self._dimension(dim, "select")
         self._keep_first_dimension(dim == 0, "select")
         view = self._splice(dim, dim + 1, [], [])
-        if isinstance(index, NkiScalar | NkiTensor):
+        if isinstance(index, NkiScalar | NkiTensor | Cell):
             view.base_tensor, view.indirect_dim = self._base_to_index(dim, "select")
             view.scalar_offset = index
         else:

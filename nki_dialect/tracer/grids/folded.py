@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nki_dialect.ops import DmaCopyOp, DmaGatherOp, DmaScatterOp
@@ -30,6 +30,9 @@ class FoldedView(NkiTensor):
         made.storage, made.layout, made.shifts = view.storage, view.layout, view.shifts
         made.partition, made.start, made.depth = view.partition, view.start, depth
         return made
+
+    def plain(self) -> NkiTensor:
+        return new_view(self.storage, self.layout, self.partition, self.start, self.shifts)
 
     def fold(self, other: NkiTensor) -> NkiTensor:
         """The other side of a DMA, in the order in which this one is visited."""
@@ -62,5 +65,14 @@ def unfolded(op_class: type[Instruction], fields: Mapping[str, Any]) -> dict[str
             raise error_here(_ROW_BY_ROW.format(fields[other]))
         if other and op_class is DmaCopyOp and isinstance(fields[other], NkiTensor):
             plain[other] = view.fold(plain[other])
-        plain[name] = new_view(view.storage, view.layout, view.partition, view.start, view.shifts)
+        plain[name] = view.plain()
     return plain
+
+
+def in_one_order(views: Sequence[NkiTensor]) -> Sequence[NkiTensor]:
+    """The sides of one DMA as plain views, such that it keeps each element's position."""
+    folded = next((view for view in views if isinstance(view, FoldedView)), None)
+    if folded is None:
+        return views
+    paired = map(folded.fold, views)
+    return [view.plain() if isinstance(view, FoldedView) else view for view in paired]

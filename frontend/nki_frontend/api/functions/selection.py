@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from nki_dialect.diagnostics import KernelTypeError
-from nki_dialect.dtypes import uint8, uint32
+from nki_dialect.dtypes import int32, uint8, uint32
 from nki_dialect.operators import Operator
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
@@ -51,8 +51,8 @@ def gather_flattened(
     if not indices.dtype.is_integer:
         message = f"gather_flattened: `indices` must be integers, found {indices.dtype}"
         raise error_here(message, kind=KernelTypeError)
-    # Converting would turn a negative index into 0, and hide that it is out of bounds.
-    words = indices.view(uint32) if indices.dtype.itemsize == uint32.itemsize else indices
+    # Converting to uint32 would turn a negative index into 0, and hide that it is out of bounds.
+    words = indices if indices.dtype is uint32 else converted(indices, int32).view(uint32)
     result = ndarray(indices.shape, data.dtype)
-    isa.nc_n_gather(result, in_sbuf(data), in_sbuf(words, uint32))
+    isa.nc_n_gather(result, in_sbuf(data), in_sbuf(words))
     return converted(result, dtype_or(dtype, data.dtype))

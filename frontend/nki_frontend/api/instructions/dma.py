@@ -15,6 +15,7 @@ from nki_dialect.enums import (
 from nki_dialect.operators import Operator, unaliased
 from nki_dialect.ops.dma import transposition
 from nki_dialect.tracer.calls import record, scratch
+from nki_dialect.tracer.grids.folded import in_one_order
 from nki_dialect.tracer.handles import NkiInstruction
 from nki_dialect.tracer.masked_copies import record_masked_copy
 from nki_dialect.tracer.recorder import active
@@ -43,7 +44,8 @@ def dma_copy(
     """Copy between HBM and SBUF. The two sides need only hold equally many elements.
 
     Under a `mask` they need one shape, and the elements that it leaves out stay as they are.
-    `dst_rmw_op` is the older way to add to `dst`, for which there is now `dma_compute`.
+    `dst_rmw_op` is the older way to add to `dst`, for which there is now `dma_compute`. That
+    has no use for `priority`, `dge_mode` and `engine`.
     """
     are_plain = type(dst) is type(src) is NkiTensor and not (dst.shifts or src.shifts)
     if are_plain and mask is None and dst_rmw_op is None:
@@ -61,6 +63,10 @@ def dma_copy(
     if dst_rmw_op is not None:
         if mask is not None:
             raise error_here("dma_copy: `mask` excludes `dst_rmw_op`")
+        with locating("dma_copy"):
+            for option, value in fields.items():
+                if value is not None:
+                    getattr(ops.DmaCopyOp, option).accept(value)
         return dma_compute(dst, [dst, src], dst_rmw_op, oob_mode=oob_mode, name=name)
     if mask is not None:
         if fields != _DEFAULT_TRANSFER:
@@ -99,7 +105,8 @@ def dma_compute(
 ) -> NkiInstruction:
     """`dst = sum(srcs)`, in float32.
 
-    With a `vector_offset`, there are two sources, of which one is `dst`.
+    With a `vector_offset`, there are two sources, of which one is `dst`, at the same run-time
+    index if it has one.
     """
     _check_sum(dst, srcs, reduce_op, scales)
     if any(isinstance(view, GatherView) for view in (dst, *srcs)):
@@ -111,6 +118,7 @@ def dma_compute(
         return record_transfer(ops.DmaCopyOp, name, fields)
     if len(srcs) == 1:
         return dma_copy(dst, srcs[0], oob_mode=oob_mode, name=name)
+    dst, *srcs = in_one_order([dst, *srcs])
     total, recorder = srcs[0], active()
     for src in srcs[1:-1]:  # an op has two sources, so the partial sums need a place
         partial = scratch(
@@ -145,6 +153,10 @@ def _is_same_view(first: NkiTensor, second: NkiTensor) -> bool:
     def place(view: NkiTensor) -> tuple[object, ...]:
         rows = place(view.rows) if isinstance(view, GatherView) else None
         steps = [(stride, size) for stride, size in view.get_pattern() if size > 1]
-        return view.storage, view.dtype, view.offset, steps, rows
+        shifts = [
+            (place(index) if isinstance(index, NkiTensor) else index.storage, stride)
+            for index, stride, _, _ in view.shifts
+        ]
+        return view.storage, view.dtype, view.offset, steps, rows, shifts
 
     return place(first) == place(second)
