@@ -39,12 +39,12 @@ def is_supported(member: object) -> bool:
     return member is not ABSENT and not always_raises
 
 
-def parameters(member: object) -> str:
-    """Those of a function. Of the classes, only `ndarray` is called like one."""
-    if not callable(member) or (inspect.isclass(member) and not member.__name__.islower()):
+def parameters(name: str, member: object) -> str:
+    """Those of a function, or an enum's members. A class counts only under a lower-case name."""
+    if not callable(member) or (inspect.isclass(member) and not name.islower()):
         return ""
     if isinstance(member, enum.EnumType):
-        return ", ".join(f"`.{name}`" for name in member.__members__)
+        return ", ".join(f"`.{option}`" for option in member.__members__)
     given = inspect.signature(member).parameters.values()
     shown = [plain(p) for p in given if p.name != "self" and not p.name.startswith("_")]
     return f"`{inspect.Signature(shown)}`" if shown or inspect.isfunction(member) else ""
@@ -72,7 +72,7 @@ def page() -> str:
         sections += ["", f"## `{owner}`", "", "| Name | Supported | Parameters |"]
         sections.append("| --- | --- | --- |")
         for name, member in members.items():
-            support = f"yes | {parameters(member)}" if is_supported(member) else "**no** |"
+            support = f"yes | {parameters(name, member)}" if is_supported(member) else "**no** |"
             sections.append(f"| `{name}` | {support} |")
     return "\n".join([INTRODUCTION, *totals, *sections, ""])
 
