@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TypeVar
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
-from nki_dialect.ops import AccessPatternOp, ForOp, MemberOp, ScopeOp, UnrolledOp, WhileOp
+from nki_dialect.ops import FamilyOp, ForOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.control import RegionOp
 from nki_dialect.ops.directives import Directive, MultiBufferDirective
 from nki_dialect.ops.memory import Allocation
+from nki_lowering.traversal import ancestors, users
 
 DirectiveT = TypeVar("DirectiveT", bound=Directive)
 
@@ -20,13 +20,6 @@ LOOPS = (ForOp, UnrolledOp, WhileOp)
 def directive_of(op: Operation, kind: type[DirectiveT]) -> DirectiveT | None:
     carried = op.directives if isinstance(op, RegionOp) else ()
     return next((directive for directive in carried if isinstance(directive, kind)), None)
-
-
-def ancestors(op: Operation) -> Iterator[RegionOp]:
-    """The loops, branches and scopes round `op`, innermost first."""
-    while isinstance(parent := op.parent_op(), RegionOp):
-        yield parent
-        op = parent
 
 
 def refolded(piece: Operation | None) -> ForOp | UnrolledOp | None:
@@ -39,27 +32,28 @@ def refolded(piece: Operation | None) -> ForOp | UnrolledOp | None:
     return inner if alike or inner.location == piece.location else None
 
 
-def users(tensor: SSAValue) -> Iterator[Operation]:
-    """The ops that use a tensor or a family, directly or through a view."""
-    for use in tensor.uses:
-        if isinstance(use.operation, AccessPatternOp | MemberOp):
-            yield from users(use.operation.result)
-        else:
-            yield use.operation
-
-
 def buffering_of(tile: Allocation) -> Operation | None:
     """The nearest loop or block whose `multi_buffer` is meant for `tile`.
 
     A tile that outlives the block that made it is declared just ahead of that block.
     """
-    block = tile.next_op
-    while isinstance(block, Allocation):
-        block = block.next_op
-    is_request = isinstance(block, ScopeOp) and copies_asked_by(block)
-    if block and is_request and any(map(block.is_ancestor, users(tile.results[0]))):
-        return block
-    return next((op for op in ancestors(tile) if copies_asked_by(op)), None)
+    block = _request_after(tile, (ScopeOp,))
+    return block or next((op for op in ancestors(tile) if copies_asked_by(op)), None)
+
+
+def filler_of(family: Allocation) -> Operation | None:
+    """The loop with a `multi_buffer` whose iterations make the members."""
+    return _request_after(family, LOOPS) if isinstance(family, FamilyOp) else None
+
+
+def _request_after(tile: Allocation, kinds: tuple[type[Operation], ...]) -> Operation | None:
+    """The op that follows the declaration, if it asks for copies and uses the tile."""
+    op = tile.next_op
+    while isinstance(op, Allocation):
+        op = op.next_op
+    if not isinstance(op, kinds) or not copies_asked_by(op):
+        return None
+    return op if any(map(op.is_ancestor, users(tile.results[0]))) else None
 
 
 def copies_asked_by(op: Operation | None) -> int | None:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from pkgutil import resolve_name
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -21,6 +19,7 @@ from nki_lowering.predicates import LowerPredicatesPass
 from nki_lowering.reorder import ReorderPass
 from nki_lowering.software_pipeline import PipelinePass
 from nki_lowering.spill import SpillPass
+from nki_lowering.verify_allocation import VerifyAllocationPass
 
 
 @dataclass(frozen=True)
@@ -51,24 +50,27 @@ class LowerPass(ModulePass):
             step.apply(ctx, op)
 
 
-_HOMES = {
-    "nki-allocate": "allocate:AllocatePass",
-    "nki-assign-engines": "engines:AssignEnginesPass",
-    "nki-hoist": "hoist:HoistPass",
-    "nki-lower": "pipeline:LowerPass",
-    "nki-lower-predicates": "predicates:LowerPredicatesPass",
-    "nki-multi-buffer": "multi_buffer:MultiBufferPass",
-    "nki-pipeline": "software_pipeline:PipelinePass",
-    "nki-reorder": "reorder:ReorderPass",
-    "nki-spill": "spill:SpillPass",
-    "nki-verify-allocation": "verify_allocation:VerifyAllocationPass",
-}
+_PASSES: tuple[type[ModulePass], ...] = (
+    AllocatePass,
+    AssignEnginesPass,
+    HoistPass,
+    LowerPass,
+    LowerPredicatesPass,
+    MultiBufferPass,
+    PipelinePass,
+    ReorderPass,
+    SpillPass,
+    VerifyAllocationPass,
+)
 
 
 def available_passes() -> dict[str, Callable[[], type[ModulePass]]]:
-    """Ours, and those of xDSL. Each is imported when it is first asked for."""
-    ours = {name: partial(resolve_name, f"{__package__}.{home}") for name, home in _HOMES.items()}
-    return {**get_all_passes(), **ours}
+    """Ours, and those of xDSL, each behind a function as its driver wants them."""
+    return get_all_passes() | {kind.name: _provider(kind) for kind in _PASSES}
+
+
+def _provider(kind: type[ModulePass]) -> Callable[[], type[ModulePass]]:
+    return lambda: kind
 
 
 def parse_pipeline(spec: str) -> PassPipeline:
@@ -76,5 +78,5 @@ def parse_pipeline(spec: str) -> PassPipeline:
     try:
         return PassPipeline.parse_spec(available_passes(), spec)
     except (ValueError, ArgSpecParseError) as error:
-        ours = ", ".join(_HOMES)
+        ours = ", ".join(kind.name for kind in _PASSES)
         raise ValueError(f"{str(error).rstrip()}\nThe passes of this dialect are {ours}.") from None

@@ -17,7 +17,7 @@ from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.analysis.access import Limit, reach
 from nki_dialect.analysis.ranges import UNBOUNDED, Interval, Ranges, Verdict, find_breach
-from nki_dialect.arithmetic import OperationT, compare, materialise
+from nki_dialect.arithmetic import compare, materialise
 from nki_dialect.enums import Comparison, Space
 from nki_dialect.operators import OPERATOR_OF, Operator
 from nki_dialect.ops import (
@@ -31,6 +31,7 @@ from nki_dialect.ops import (
 )
 from nki_dialect.ops.masked import ElementPredicate
 from nki_dialect.types import TensorType
+from nki_lowering.builder import Builder
 
 PredicateT = TypeVar("PredicateT", bound=Predicate)
 
@@ -62,18 +63,6 @@ class LowerPredicatesPass(ModulePass):
                 _lower_branch(inner, ranges)
             elif isinstance(inner, MaskedCopyOp) and inner.where:
                 _lower_copy(inner, ranges)
-
-
-class _Before:
-    """Inserts ops ahead of the one that they serve, with its location."""
-
-    def __init__(self, anchor: Operation) -> None:
-        self._anchor = anchor
-
-    def insert(self, op: OperationT, /) -> OperationT:
-        op.location = self._anchor.location
-        Rewriter.insert_op(op, InsertPoint.before(self._anchor))
-        return op
 
 
 def _spread(op: Operation, predicate: Predicate) -> Interval:
@@ -112,7 +101,7 @@ def _lower_branch(branch: IfOp, ranges: Ranges) -> None:
         Rewriter.erase_op(branch)
         return
 
-    builder, bits = _Before(branch), []
+    builder, bits = Builder.before(branch), []
     for predicate in predicates:
         bound = -predicate.difference.constant
         sides = (predicate.difference + bound, Expr(bound))
@@ -125,7 +114,7 @@ def _lower_branch(branch: IfOp, ranges: Ranges) -> None:
 
 
 def _lower_copy(copy: MaskedCopyOp, ranges: Ranges) -> None:
-    builder, predicates = _Before(copy), _undecided(copy, copy.where, ranges)
+    builder, predicates = Builder.before(copy), _undecided(copy, copy.where, ranges)
     if predicates and not all(_fits_a_word(copy, predicate, ranges) for predicate in predicates):
         return
     if predicates is not None:
@@ -143,7 +132,7 @@ def _fits_a_word(copy: MaskedCopyOp, predicate: Predicate, ranges: Ranges) -> bo
 
 
 def _build_mask(
-    builder: _Before, copy: MaskedCopyOp, predicates: Sequence[ElementPredicate]
+    builder: Builder, copy: MaskedCopyOp, predicates: Sequence[ElementPredicate]
 ) -> SSAValue:
     """An int32 tile of ones and zeros. It has no extent where nothing varies, and is broadcast."""
     shape, given = copy.dst.type.shape, copy.mask
@@ -174,7 +163,7 @@ def _build_mask(
     ).result
 
 
-def _compared(builder: _Before, kind: TensorType, predicate: ElementPredicate) -> SSAValue:
+def _compared(builder: Builder, kind: TensorType, predicate: ElementPredicate) -> SSAValue:
     """A tile of the predicate's differences, compared with zero in place."""
     tile = builder.insert(AllocOp.of(kind)).result
     along_partitions, *steps = predicate.steps

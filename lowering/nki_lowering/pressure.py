@@ -12,8 +12,7 @@ from xdsl.ir import Operation
 from nki_dialect.enums import Space
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
-from nki_dialect.types import member_count
-from nki_lowering.multi_buffer.outline import Outline, Span
+from nki_lowering.outline import Outline, Span, slots_of
 
 
 class Pressure:
@@ -38,8 +37,7 @@ class Pressure:
         return load.cumsum()
 
     def _bytes(self, tile: Allocation) -> int:
-        slots = member_count(tile.results[0]) if tile.ring is None else tile.copies
-        return slots * self._aligned(tile.tile.row_bytes)
+        return slots_of(tile) * self._aligned(tile.tile.row_bytes)
 
     def _aligned(self, nbytes: int) -> int:
         return nbytes + -nbytes % self._target.alignment(self._space)

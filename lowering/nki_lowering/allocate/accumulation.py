@@ -10,8 +10,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from xdsl.rewriter import InsertPoint
-
 from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.analysis.access import Access, accesses
@@ -23,7 +21,7 @@ from nki_dialect.ops.memory import Allocation
 from nki_dialect.types import TensorType, member_count
 from nki_lowering.allocate.emitter import Emitter, reassign, whole
 from nki_lowering.allocate.staging import same_views
-from nki_lowering.allocate.stays import ancestors
+from nki_lowering.traversal import ancestors
 
 _ACCUMULATE = "accumulate"
 
@@ -85,14 +83,14 @@ class Marks:
     def __init__(self, tile: Allocation, matmuls: Sequence[Instruction], members: range) -> None:
         self._grain = min(_destination(op).view.dtype.itemsize for op in matmuls)
         shape = tile.tile.rows, tile.tile.row_bytes // self._grain
-        emit = Emitter(InsertPoint.before(tile), tile)
+        emit = Emitter.before(tile)
         self._marks = emit.twin(tile, TensorType.of(shape, dtypes.int32, Space.SBUF))
         self._marks.ring = None
         member = ZERO
         if member_count(tile.results[0]) > 1:
-            loop = emit.add(ForOp.of(Axis.AFFINE, Expr(members.start), Expr(members.stop)))
+            loop = emit.insert(ForOp.of(Axis.AFFINE, Expr(members.start), Expr(members.stop)))
             emit, member = emit.inside(loop.block), Expr.of(loop.index)
-        emit.add(MemsetOp.of(dst=emit.view(whole(self._marks, member)), value=0))
+        emit.insert(MemsetOp.of(dst=emit.view(whole(self._marks, member)), value=0))
 
     def of(self, dst: Access) -> Access:
         scale = dst.view.dtype.itemsize // self._grain
@@ -113,7 +111,7 @@ def accumulate_into(op: Instruction, product: Access, home: Access, marks: Acces
         assert marks is not None
         condition, addend = Expr(1), _written_part(before, home, marks)
     if marks is not None:
-        after.add(MemsetOp.of(dst=after.view(marks), value=1))
+        after.insert(MemsetOp.of(dst=after.view(marks), value=1))
 
     if product.view.dtype is not dtypes.float32:
         # The product alone would be rounded before the sum, so the array has to add.
@@ -129,7 +127,7 @@ def accumulate_into(op: Instruction, product: Access, home: Access, marks: Acces
         adding, setting = after.branch([Predicate(condition, Comparison.GT)])
     if condition.value is None or condition.value > 0:
         dst, data1, data2 = map(adding.view, (home, addend, product))
-        adding.add(TensorTensorOp.of(dst=dst, data1=data1, data2=data2, op=Operator.add))
+        adding.insert(TensorTensorOp.of(dst=dst, data1=data1, data2=data2, op=Operator.add))
     if condition.value is None or condition.value <= 0:
         setting.copy(home, product)
 
@@ -139,6 +137,6 @@ def _written_part(emit: Emitter, home: Access, marks: Access) -> Access:
     assert isinstance(home.root.owner, Allocation)
     addend = whole(emit.tile(home.view, home.root.owner))
     dst, src, mask = map(emit.view, (addend, home, marks))
-    emit.add(MemsetOp.of(dst=dst, value=-0.0))
-    emit.add(MaskedCopyOp.of(dst=dst, src=src, mask=mask, engine=Engine.vector))
+    emit.insert(MemsetOp.of(dst=dst, value=-0.0))
+    emit.insert(MaskedCopyOp.of(dst=dst, src=src, mask=mask, engine=Engine.vector))
     return addend

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 from xdsl.dialects.builtin import UnitAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.ir import Attribute, Block, SSAValue
 
 from nki_dialect.affine import ZERO, Expr, Predicate
 from nki_dialect.analysis.access import Access
@@ -17,35 +15,13 @@ from nki_dialect.ops import AccessPatternOp, DmaCopyOp, FamilyOp, IfOp, MemberOp
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE, Instruction
 from nki_dialect.ops.memory import SPILL_ATTRIBUTE, Allocation, AllocOp
 from nki_dialect.types import FamilyType, TensorType, tensor_type
+from nki_lowering.builder import Builder
 
-OpT = TypeVar("OpT", bound=Operation)
 
-
-class Emitter:
-    """Inserts ops at one point, with the location of the op that they serve."""
-
-    def __init__(self, point: InsertPoint, served: Operation) -> None:
-        self._point, self._served = point, served
-
-    @staticmethod
-    def before(op: Operation) -> Emitter:
-        return Emitter(InsertPoint.before(op), op)
-
-    @staticmethod
-    def after(op: Operation) -> Emitter:
-        return Emitter(InsertPoint.after(op), op)
-
-    def inside(self, block: Block) -> Emitter:
-        return Emitter(InsertPoint.at_end(block), self._served)
-
-    def add(self, op: OpT) -> OpT:
-        op.location = self._served.location
-        Rewriter.insert_op(op, self._point)
-        return op
-
+class Emitter(Builder):
     def branch(self, condition: Sequence[Predicate]) -> tuple[Emitter, Emitter]:
         """Emitters for the two sides of a new `nki.if`."""
-        op = self.add(IfOp.of(condition))
+        op = self.insert(IfOp.of(condition))
         op.orelse.add_block(Block())
         return self.inside(op.block), self.inside(op.orelse.block)
 
@@ -67,7 +43,7 @@ class Emitter:
         return op
 
     def _named(self, op: Allocation, like: Allocation) -> Allocation:
-        self.add(op).location = like.location
+        self.insert(op).location = like.location
         op.results[0].name_hint = like.results[0].name_hint
         if NAME_ATTRIBUTE in like.attributes:
             op.attributes[NAME_ATTRIBUTE] = like.attributes[NAME_ATTRIBUTE]
@@ -77,19 +53,19 @@ class Emitter:
         """The value that `access` describes."""
         source, kind = access.root, tensor_type(access.root)
         if isinstance(source.type, FamilyType):
-            source = self.add(MemberOp.of(source, access.member)).result
+            source = self.insert(MemberOp.of(source, access.member)).result
         start = [access.partition, access.offset]
         if (start, access.view, access.strides) == ([ZERO, ZERO], kind, kind.strides):
             return source
         if not kind.space.on_chip:
             row = kind.row_bytes // access.view.dtype.itemsize
             start = [access.partition * row + access.offset]
-        return self.add(AccessPatternOp.of(source, start, access.strides, access.view)).result
+        return self.insert(AccessPatternOp.of(source, start, access.strides, access.view)).result
 
     def copy(self, dst: Access, src: Access) -> Instruction:
         """Copy bit for bit. Both must have one shape and one dtype."""
         kind = TensorCopyOp if Space.PSUM in (dst.view.space, src.view.space) else DmaCopyOp
-        return self.add(kind.of(dst=self.view(dst), src=self.view(src)))
+        return self.insert(kind.of(dst=self.view(dst), src=self.view(src)))
 
 
 def whole(op: Allocation, member: Expr = ZERO) -> Access:

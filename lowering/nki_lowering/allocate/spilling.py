@@ -22,7 +22,6 @@ from nki_dialect.analysis.access import Access
 from nki_dialect.analysis.liveness import Timeline
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.enums import Comparison, Space
-from nki_dialect.ops import AccessPatternOp, MemberOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, AllocOp
@@ -33,6 +32,7 @@ from nki_lowering.allocate.accumulation import Marks
 from nki_lowering.allocate.emitter import Emitter, moved, reassign, whole
 from nki_lowering.allocate.graph import Graph, Node
 from nki_lowering.allocate.stays import Stay, StayPlanner, Uses
+from nki_lowering.traversal import erase_if_unused
 
 _MOST_MARKED_MEMBERS = 1 << 16
 """The marks of every member are cleared ahead, which the ring of a run-time loop rules out."""
@@ -126,7 +126,7 @@ class Spiller:
         while self._pending:
             self._specialise(*self._pending.popitem())
         for op in members:
-            _erase_if_unused(op)
+            erase_if_unused(op)
 
     def _home_of(self, op: Allocation, parks: bool) -> _Home:
         if op in self._stays:
@@ -179,8 +179,8 @@ class Spiller:
         holds, fails = Emitter.before(op).branch(condition)
         others = [operand for operand in operands if operand.condition != condition]
         settled = [o._replace(condition=()) for o in operands if o.condition == condition]
-        self._specialise(holds.add(op.clone()), settled + others)
-        self._specialise(fails.add(op.clone()), others)
+        self._specialise(holds.insert(op.clone()), settled + others)
+        self._specialise(fails.insert(op.clone()), others)
         Rewriter.erase_op(op)
 
     def _stage(self, op: Instruction, operands: Sequence[_Evicted]) -> None:
@@ -273,12 +273,3 @@ def _membership(
     if False in outcomes:
         return None
     return tuple(test for test, outcome in zip(tests, outcomes, strict=True) if outcome is None)
-
-
-def _erase_if_unused(op: Operation) -> None:
-    """Erase a tile's views that nothing uses, and then the tile if it has no others."""
-    for user in dict.fromkeys(use.operation for use in op.results[0].uses):
-        if isinstance(user, AccessPatternOp | MemberOp):
-            _erase_if_unused(user)
-    if not op.results[0].uses:
-        Rewriter.erase_op(op)

@@ -18,6 +18,7 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_lowering.allocate.staging import staged_bytes
+from nki_lowering.traversal import ancestors
 
 Uses = Mapping[Instruction, Sequence[Access]]
 """The operands that lie in one tile, in program order."""
@@ -103,12 +104,6 @@ def _by_child(block: Block, users: Iterable[Instruction]) -> dict[Operation, lis
         assert child is not None
         children.setdefault(child, []).append(user)
     return children
-
-
-def ancestors(op: Operation, block: Block | None) -> Iterator[Operation]:
-    """The ops that hold `op` and lie within `block`."""
-    while op.parent is not block and (parent := op.parent_op()) is not None:
-        yield (op := parent)
 
 
 def _is_loop(op: Operation) -> bool:

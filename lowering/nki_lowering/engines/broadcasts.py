@@ -24,8 +24,8 @@ from nki_dialect.ops.costs import BROADCAST_ATTRIBUTE
 from nki_dialect.ops.shuffles import StreamShuffleOp
 from nki_dialect.targets import Target, target_of
 from nki_dialect.types import TensorType
-from nki_lowering.directives import ancestors, users
 from nki_lowering.pressure import Pressure
+from nki_lowering.traversal import ancestors, users
 
 _FLOATS = (dtypes.float32, dtypes.bfloat16, dtypes.float16)
 

@@ -13,9 +13,9 @@ from nki_dialect.ops import AccessPatternOp, AllocOp, ForOp, MemberOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
-from nki_lowering.directives import users
 from nki_lowering.hoist.conditions import is_plain, may_hoist_from, may_write
 from nki_lowering.pressure import Pressure
+from nki_lowering.traversal import users
 
 _ROOM = 0.75
 """The share of SBUF that hoisting may fill. Rotation has better use for the rest."""
@@ -49,7 +49,7 @@ def _candidates(loop: ForOp) -> Iterator[tuple[AllocOp, Instruction]]:
                 yield tile, op
 
 
-def _root(value: SSAValue, loop: ForOp) -> SSAValue | None:
+def _invariant_root(value: SSAValue, loop: ForOp) -> SSAValue | None:
     """The tensor that an operand views, if both are the same in each iteration."""
     while isinstance(view := value.owner, AccessPatternOp | MemberOp):
         if any(loop.is_ancestor(index.owner) for index in view.indices):
@@ -64,7 +64,7 @@ def _is_private(root: SSAValue) -> bool:
 
 
 def _is_invariant(op: Instruction, tile: AllocOp, loop: ForOp) -> bool:
-    roots = [_root(value, loop) for value in op.operands[1:]]
+    roots = [_invariant_root(value, loop) for value in op.operands[1:]]
     if not roots or not all(root and _is_private(root) for root in roots):
         return False
     result, *sources = op.tensors()

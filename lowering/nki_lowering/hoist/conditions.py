@@ -7,12 +7,12 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_dialect.affine import ZERO
 from nki_dialect.enums import Space
-from nki_dialect.ops import AccessPatternOp, DmaCopyOp, ForOp, MemberOp, UnrolledOp
+from nki_dialect.ops import DmaCopyOp, ForOp, MemberOp, UnrolledOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
-from nki_lowering.directives import ancestors, users
+from nki_lowering.traversal import ancestors, root_of, users
 
 
 def is_directed(op: RegionOp) -> bool:
@@ -36,13 +36,7 @@ def is_plain(op: object) -> bool:
 def may_write(op: Operation, root: SSAValue) -> bool:
     if not isinstance(op, Instruction):
         return True
-    for _, value, use in op.tensors():
-        viewed: SSAValue = value
-        while isinstance(viewed.owner, AccessPatternOp | MemberOp):
-            viewed = viewed.owner.operands[0]
-        if viewed is root and Use.WRITE in use:
-            return True
-    return False
+    return any(root_of(value) is root and Use.WRITE in use for _, value, use in op.tensors())
 
 
 def writes_an_argument(function: FuncOp) -> bool:
@@ -50,7 +44,7 @@ def writes_an_argument(function: FuncOp) -> bool:
     return any(may_write(user, root) for root in function.body.block.args for user in users(root))
 
 
-def is_counted(op: RegionOp) -> bool:
+def is_plain_range(op: RegionOp) -> bool:
     """Whether it is an undirected loop over `range(n)`, for a constant n above zero."""
     counts = isinstance(op, ForOp) and op.step == 1 and op.bounds()[0] == ZERO and op.trips()
     return bool(counts) and not is_directed(op)

@@ -19,15 +19,15 @@ from nki_dialect.ops import AccessPatternOp, DmaCopyOp, FamilyOp, ForOp, MemberO
 from nki_dialect.ops.control import ScopeKind, is_scope
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.types import FamilyType, member_count
-from nki_lowering.directives import ancestors
 from nki_lowering.hoist.conditions import (
-    is_counted,
     is_only_read_after,
     is_plain,
+    is_plain_range,
     may_hoist_from,
     writes_an_argument,
 )
 from nki_lowering.pressure import Pressure
+from nki_lowering.traversal import ancestors
 
 _ROOM = 0.97
 """The share of SBUF that may be filled. The rest is for the gaps that a placement leaves."""
@@ -64,7 +64,7 @@ def hoist_loads(function: FuncOp) -> None:
 
 def _as_reload(load: DmaCopyOp) -> _Reload | None:
     nest = [op for op in ancestors(load) if not is_scope(op, ScopeKind.KERNEL)][::-1]
-    loops = [op for op in nest if isinstance(op, ForOp) and is_counted(op)]
+    loops = [op for op in nest if isinstance(op, ForOp) and is_plain_range(op)]
     if not loops or len(loops) < len(nest) or not may_hoist_from(outermost := loops[0]):
         return None
     src, dst = Access.to(load.src), Access.to(load.dst)

@@ -21,11 +21,12 @@ from nki_dialect.remarks import add_remark, line_of
 from nki_dialect.targets import target_of
 from nki_dialect.verification import kernels
 from nki_lowering.allocate import fits
-from nki_lowering.directives import LOOPS, ancestors, buffering_of, copies_asked_by, refolded, users
+from nki_lowering.directives import buffering_of, copies_asked_by, filler_of, refolded
 from nki_lowering.multi_buffer.budget import Budget, Grant
-from nki_lowering.multi_buffer.outline import Outline
 from nki_lowering.multi_buffer.packing import Packing, packable
 from nki_lowering.multi_buffer.recurrences import Recurrence, recurrences
+from nki_lowering.outline import Outline
+from nki_lowering.traversal import ancestors, users
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def _follow_directives(
     for tile in outline.lives:
         if tile.ring is not None:
             served.update(op for user in users(tile.results[0]) for op in ancestors(user))
-        elif request := buffering_of(tile) or _filler_of(tile):
+        elif request := buffering_of(tile) or filler_of(tile):
             reasons.setdefault(_whole(request), _why_not(tile))
     for request in dict.fromkeys(map(_whole, requests)):
         if request in reasons:
@@ -142,22 +143,11 @@ def _whole(piece: Operation) -> Operation:
 def _why_not(tile: Allocation) -> str:
     subject = f"`{tile.label}` at {line_of(tile)}"
     if tile.placement is not None:
-        return (
-            f"{subject} is {'pinned' if tile.placement is Placement.PINNED else 'placed already'}"
-        )
+        state = "pinned" if tile.placement is Placement.PINNED else "placed already"
+        return f"{subject} is {state}"
     if isinstance(tile, FamilyOp):
         return f"{subject} lives for more iterations than there are copies"
     return f"{subject} is in no loop that has an index"
-
-
-def _filler_of(family: Allocation) -> Operation | None:
-    """The directed loop whose iterations make the members. It follows their declaration."""
-    loop = family.next_op
-    while isinstance(loop, Allocation):
-        loop = loop.next_op
-    if isinstance(family, FamilyOp) and isinstance(loop, LOOPS) and copies_asked_by(loop):
-        return loop if any(map(loop.is_ancestor, users(family.result))) else None
-    return None
 
 
 def _rotate_families(function: FuncOp, families: Sequence[FamilyOp]) -> None:
@@ -166,7 +156,7 @@ def _rotate_families(function: FuncOp, families: Sequence[FamilyOp]) -> None:
         family: copies
         for family in families
         if family.placement is None and family.ring is None
-        if (copies := copies_asked_by(_filler_of(family)))
+        if (copies := copies_asked_by(filler_of(family)))
     }
     slots: dict[tuple[Allocation, int], list[tuple[int, int]]] = defaultdict(list)
     for member in lifetimes(function) if wanted else ():

@@ -17,9 +17,8 @@ from nki_dialect.enums import Space
 from nki_dialect.ops import AllocOp, FamilyOp
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
-from nki_dialect.types import member_count
-from nki_lowering.multi_buffer.outline import Outline, Span
 from nki_lowering.multi_buffer.recurrences import Recurrence
+from nki_lowering.outline import Outline, Span, slots_of
 
 _COPIES = 2
 """One that an engine fills while another engine reads the one before."""
@@ -49,7 +48,7 @@ class Budget:
         target = target_of(function)
         self._capacity, self._alignment = target.capacity(space), target.alignment(space)
         self._residents = [tile for tile in outline.lives if tile.tile.space is space]
-        self._wishes = list(self._ranked([t for t in tiles if t.site.space is space and t.recurs]))
+        self._wishes = list(self._ranked([t for t in tiles if t.site.space is space]))
 
     @cached_property
     def is_ample(self) -> bool:
@@ -61,8 +60,7 @@ class Budget:
             if tile.placement is not None:
                 return False
             if tile not in in_rings:
-                slots = member_count(tile.results[0]) if tile.ring is None else tile.copies
-                total += self._size(tile) * slots
+                total += self._size(tile) * slots_of(tile)
         return total <= self._capacity
 
     def grants(self) -> list[Grant]:

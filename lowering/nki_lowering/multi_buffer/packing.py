@@ -14,8 +14,9 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.targets import Target
 from nki_dialect.types import TensorType, member_count
-from nki_lowering.directives import ancestors, buffering_of, users
-from nki_lowering.multi_buffer.outline import Outline
+from nki_lowering.directives import buffering_of
+from nki_lowering.outline import Outline
+from nki_lowering.traversal import ancestors, users
 
 
 class Packing:

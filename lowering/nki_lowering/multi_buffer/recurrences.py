@@ -16,7 +16,7 @@ from nki_dialect.dtypes import DType
 from nki_dialect.enums import Space
 from nki_dialect.ops import AllocOp, ForOp, UnrolledOp, WhileOp
 from nki_lowering.directives import buffering_of, copies_asked_by, refolded
-from nki_lowering.multi_buffer.outline import Outline, Span
+from nki_lowering.outline import Outline, Span
 
 
 class Site(NamedTuple):

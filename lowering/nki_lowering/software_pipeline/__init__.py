@@ -26,10 +26,10 @@ from nki_dialect.ops.fields import Use
 from nki_dialect.ops.instruction import Instruction, MachineState
 from nki_dialect.remarks import add_remark, line_of
 from nki_dialect.verification import kernels
-from nki_lowering.directives import LOOPS, ancestors, directive_of
+from nki_lowering.directives import LOOPS, directive_of
 from nki_lowering.software_pipeline.cut import cut
 from nki_lowering.software_pipeline.expand import Expansion
-from nki_lowering.software_pipeline.hazards import hazards, overtakes
+from nki_lowering.software_pipeline.hazards import hazards
 from nki_lowering.software_pipeline.schedule import (
     LeftAloneError,
     Pipeline,
@@ -44,6 +44,7 @@ from nki_lowering.software_pipeline.stages import (
     scope_of,
     stages_by_loop,
 )
+from nki_lowering.traversal import ancestors
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def _as_written(
     if all(pipeline.stages == 1 for pipeline in pipelines):
         raise LeftAloneError("it has only one stage")
     for pipeline in pipelines:
-        if hazard := next(hazards(pipeline, pipeline.stages, overtakes, state), None):
+        if hazard := next(hazards(pipeline, pipeline.stages, state), None):
             raise hazard.refusal(loop)
     return pipelines
 

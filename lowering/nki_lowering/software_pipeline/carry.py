@@ -19,8 +19,9 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import RING_ID_ATTRIBUTE, Address, Allocation
 from nki_dialect.remarks import add_remark, line_of
 from nki_dialect.types import FamilyType, TensorType, member_count
-from nki_lowering.directives import ancestors, buffering_of, copies_asked_by
+from nki_lowering.directives import buffering_of, copies_asked_by
 from nki_lowering.software_pipeline.schedule import Body, LeftAloneError, Pipeline, Slot
+from nki_lowering.traversal import ancestors
 
 
 @dataclass

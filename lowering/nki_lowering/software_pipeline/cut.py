@@ -28,7 +28,7 @@ def cut(pipeline: Pipeline, stages: int, state_read: Container[MachineState]) ->
         places = (position * length // len(ops) for position in range(len(ops)))
         body.slots = {op: Slot(place, place) for op, place in zip(ops, places, strict=True)}
     possible = min(stages, length)
-    backward = list(hazards(pipeline, possible, overtakes, state_read))
+    backward = list(hazards(pipeline, possible, state_read))
 
     cuts: list[int] = []
     obstacle: Hazard | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 from typing import NamedTuple
 
 from xdsl.ir import Operation
@@ -19,8 +19,8 @@ from nki_dialect.ops import FamilyOp
 from nki_dialect.ops.instruction import MachineState
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.remarks import line_of
-from nki_lowering.directives import ancestors
 from nki_lowering.software_pipeline.schedule import Body, LeftAloneError, Pipeline, Slot
+from nki_lowering.traversal import ancestors
 
 _VERBS = {
     Kind.FLOW: ("writes", "reads"),
@@ -74,12 +74,9 @@ def overtakes(first: Slot, second: Slot, distance: int) -> bool:
 
 
 def hazards(
-    pipeline: Pipeline,
-    stages: int,
-    matters: Callable[[Slot, Slot, int], bool],
-    state_read: Container[MachineState],
+    pipeline: Pipeline, stages: int, state_read: Container[MachineState]
 ) -> Iterator[Hazard]:
-    """One for each pair of slots and each distance that `matters` and has a dependence.
+    """One for each pair of slots and each distance at which a dependence would be overtaken.
 
     Machine state that is not in `state_read` may be written in any order.
     """
@@ -94,7 +91,7 @@ def hazards(
         earlier = _at(effects[first], first, cycle)
         later = _at(effects[second], second, second.cycle_of(number))
         for a, b in itertools.product(earlier, later):
-            if matters(a, b, distance):
+            if overtakes(a, b, distance):
                 found = dependences(earlier[a], later[b], ranges, conditions)
                 if dependence := next(found, None):
                     yield Hazard(a, b, distance, dependence)

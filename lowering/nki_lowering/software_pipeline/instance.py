@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import AffineMapAttr, IndexType
 from xdsl.ir import Block, Operation, SSAValue
 
 from nki_dialect.affine import ZERO, Expr, Predicate, from_affine_map, to_affine_map
-from nki_dialect.arithmetic import OperationT, materialise
+from nki_dialect.arithmetic import materialise
 from nki_dialect.enums import Axis
 from nki_dialect.ops import (
     AllocOp,
@@ -23,6 +23,7 @@ from nki_dialect.ops import (
 )
 from nki_dialect.ops.control import AxisAttr, ScopeKind
 from nki_dialect.ops.instruction import Instruction
+from nki_lowering.builder import Builder
 from nki_lowering.software_pipeline.carry import Carrier, Part
 from nki_lowering.software_pipeline.schedule import Body
 
@@ -47,7 +48,7 @@ class Instance:
             elif op in self._part.statements:
                 self._copy(op, into)
                 if op in self._carriers:
-                    builder, value = _Builder(into, op), self._values[op.results[0]]
+                    builder, value = Builder.at_end(into, op), self._values[op.results[0]]
                     builder.insert(ScalarStoreOp.of(dst=self._member(op, builder), value=value))
             elif op in self._part.inputs:
                 self._input(op, into)
@@ -63,13 +64,13 @@ class Instance:
         if op not in self._carriers:
             self._copy(op, into)
         elif not isinstance(op, FamilyOp):  # whose members are redirected one by one
-            builder = _Builder(into, op)
+            builder = Builder.at_end(into, op)
             value = self._member(op, builder)
             if isinstance(op, Instruction):
                 value = builder.insert(ScalarLoadOp.of(src=value)).result
             self._values[op.results[0]] = value
 
-    def _member(self, op: Operation, builder: _Builder, index: Expr = ZERO) -> SSAValue:
+    def _member(self, op: Operation, builder: Builder, index: Expr = ZERO) -> SSAValue:
         carrier = self._carriers[op]
         if isinstance(carrier.storage, AllocOp):
             return carrier.storage.result
@@ -79,7 +80,9 @@ class Instance:
     def _copy(self, op: Operation, into: Block) -> None:
         if isinstance(op, MemberOp) and (family := op.family.owner) in self._carriers:
             assert isinstance(family, FamilyOp)
-            self._values[op.result] = self._member(family, _Builder(into, op), self._at(op.index))
+            self._values[op.result] = self._member(
+                family, Builder.at_end(into, op), self._at(op.index)
+            )
             return
         for old, new in self._shell(op, into):
             for inner in old.ops:
@@ -87,7 +90,7 @@ class Instance:
 
     def _shell(self, op: Operation, into: Block) -> list[tuple[Block, Block]]:
         """Copy `op` with empty blocks, and pair these with its own."""
-        builder = _Builder(into, op)
+        builder = Builder.at_end(into, op)
         if isinstance(op, Instruction):
             fields = {name: self._field(value, builder) for name, value in op.arguments().items()}
             copy: Operation = type(op).of(**fields)
@@ -107,7 +110,7 @@ class Instance:
             self._values[old], value.name_hint = value, old.name_hint
         return blocks
 
-    def _set_operands(self, op: Operation, copy: Operation, builder: _Builder) -> None:
+    def _set_operands(self, op: Operation, copy: Operation, builder: Builder) -> None:
         """An op that is no instruction has one map at most, and its indices come last."""
         plain, indices = list(op.operands), list[SSAValue]()
         for name, stored in op.properties.items():
@@ -120,7 +123,7 @@ class Instance:
         if isinstance(copy, ForOp) and not all(isinstance(i.owner, Block) for i in indices):
             copy.axis_attr = AxisAttr(Axis.DYNAMIC)
 
-    def _field(self, value: object, builder: _Builder) -> object:
+    def _field(self, value: object, builder: Builder) -> object:
         match value:
             case SSAValue():
                 return self._value(value, builder)
@@ -132,7 +135,7 @@ class Instance:
                 return tuple(self._field(item, builder) for item in value)
         return value
 
-    def _value(self, value: SSAValue, builder: _Builder) -> SSAValue:
+    def _value(self, value: SSAValue, builder: Builder) -> SSAValue:
         if value in self._indices:
             return materialise(builder, self._indices[value], IndexType())
         return self._values.get(value, value)
@@ -147,15 +150,3 @@ def _is_spent(op: Operation) -> bool:
     if isinstance(op, ScopeOp):
         return op.kind is ScopeKind.STAGE or not (op.directives or op.kind is ScopeKind.SYNC)
     return isinstance(op, UnrolledOp)
-
-
-class _Builder:
-    """Appends ops, at the location of the one that they stand for."""
-
-    def __init__(self, block: Block, original: Operation) -> None:
-        self._block, self._original = block, original
-
-    def insert(self, op: OperationT, /) -> OperationT:
-        op.location = self._original.location
-        self._block.add_op(op)
-        return op

@@ -18,7 +18,7 @@ from nki_dialect.ops.directives import NoReorderDirective, PipelineStageDirectiv
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.remarks import line_of
-from nki_lowering.directives import ancestors, directive_of
+from nki_lowering.directives import directive_of
 from nki_lowering.software_pipeline.schedule import (
     Body,
     LeftAloneError,
@@ -27,6 +27,7 @@ from nki_lowering.software_pipeline.schedule import (
     pieces_of,
     whole_loop,
 )
+from nki_lowering.traversal import ancestors
 
 
 def stages_by_loop(root: Operation) -> dict[RegionOp | None, list[ScopeOp]]:

@@ -11,17 +11,17 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.enums import Space
-from nki_dialect.ops import AccessPatternOp, AllocOp, DmaCopyOp, FamilyOp, ForOp, MemberOp
+from nki_dialect.ops import AccessPatternOp, AllocOp, DmaCopyOp, FamilyOp, ForOp
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.types import TensorType, member_count
 from nki_lowering.allocate import fits
-from nki_lowering.directives import ancestors, users
 from nki_lowering.hoist.conditions import (
-    is_counted,
     is_only_read_after,
     is_plain,
+    is_plain_range,
     writes_an_argument,
 )
+from nki_lowering.traversal import ancestors, erase_if_unused, users
 
 
 class _Copy(NamedTuple):
@@ -78,7 +78,7 @@ def _as_copy(load: DmaCopyOp) -> _Copy | None:
     ):
         return None
     nest = [op for op in ancestors(load) if not op.is_ancestor(family)]
-    fillers = [op for op in nest if isinstance(op, ForOp) and is_counted(op)]
+    fillers = [op for op in nest if isinstance(op, ForOp) and is_plain_range(op)]
     if not fillers or len(fillers) < len(nest):
         return None
     number, count = ZERO, 1
@@ -129,14 +129,7 @@ def _give_up(copy: _Copy) -> None:
     Rewriter.erase_op(copy.load)
     if isinstance(source, AccessPatternOp) and not source.result.uses:
         Rewriter.erase_op(source)
-    _erase_with_views(family)
+    erase_if_unused(family)
     for loop in copy.fillers:
         if not loop.block.ops:
             Rewriter.erase_op(loop)
-
-
-def _erase_with_views(op: FamilyOp | MemberOp | AccessPatternOp) -> None:
-    for view in [use.operation for use in op.result.uses]:
-        assert isinstance(view, MemberOp | AccessPatternOp)
-        _erase_with_views(view)
-    Rewriter.erase_op(op)

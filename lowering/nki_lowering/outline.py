@@ -8,19 +8,26 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation
 
 from nki_dialect.enums import Engine
-from nki_dialect.ops import AccessPatternOp, ForOp, MemberOp, WhileOp
+from nki_dialect.ops import ForOp, WhileOp
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.targets import target_of
+from nki_dialect.types import member_count
+from nki_lowering.traversal import root_of
 
 
 class Span(NamedTuple):
     start: int
     end: int
     """The first position after it."""
+
+
+def slots_of(tile: Allocation) -> int:
+    """The most places that it can hold at once: those of its ring, or one for each member."""
+    return member_count(tile.results[0]) if tile.ring is None else tile.copies
 
 
 class Outline:
@@ -64,15 +71,10 @@ class Outline:
 
     def _use_operands(self, op: Instruction) -> None:
         is_transfer = op.runs_on(self._target) is Engine.dma
-        for tile in map(_maker, op.operands):
+        for operand in op.operands:
+            tile = root_of(operand).owner
             if isinstance(tile, Allocation) and (depth := self.depths.get(tile)) is not None:
                 user = self._loops[depth] if depth < len(self._loops) else op
                 self._uses.setdefault(tile, []).append(user)
                 if is_transfer:
                     self.transferred.add(tile)
-
-
-def _maker(value: SSAValue) -> Operation | Block:
-    while isinstance(value.owner, AccessPatternOp | MemberOp):
-        value = value.owner.operands[0]
-    return value.owner
