@@ -45,8 +45,10 @@ def to_reduce(op: Any, terms: Terms, data: NkiTensor, axes: int, function: str) 
     """`data`, with elements that `op` passes over in a reduction of so many of its last axes."""
     if op is Operator.bitwise_and:  # all bits set, which if unsigned is the largest value
         return filled(data, terms, math.inf if data.dtype.name.startswith("u") else -1)
-    if op is Operator.subtract and selected_by(terms)[(..., *[0] * axes)].all():
-        return filled(data, terms, 0.0)  # the first element is not subtracted, so it must be there
+    if op is Operator.subtract:  # the first element is not subtracted, so it must be selected
+        runs = selected_by(terms).reshape(-1, math.prod(data.shape[data.ndim - axes :]))
+        if runs[:, 0].all():
+            return filled(data, terms, 0.0)
     identity = _IDENTITIES_OF_TRUTHS_AND_BITS.get(op)
     return filled(data, terms, identity_of(op, function) if identity is None else identity)
 
