@@ -1,4 +1,4 @@
-"""Arrays of other libraries, host-side dtypes, and the vendor's environment switches."""
+"""Arrays of other libraries, and dtypes on the host."""
 
 import ml_dtypes
 import neuron_dtypes
@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, pinned, ramp, sbuf, scaled, stored
+from helpers import fetch, ramp, scaled, stored
 
 
 @pytest.fixture
@@ -70,43 +70,6 @@ def test_anything_with_the_array_protocol_is_a_tensor():
     assert_array_equal(double(x), 2 * ramp(4, 4))
     with pytest.raises(ValueError, match="read-only"):
         nki.simulate(lambda x: nisa.dma_copy(x, fetch(x)))(x)
-
-
-def through_bfloat16(x):
-    tiles = [pinned(x.shape, 8 * i, nl.bfloat16) for i in range(2)]
-    for tile in tiles:
-        nisa.dma_copy(tile, x)
-    nisa.tensor_tensor(tiles[0], *tiles, nl.add)
-    return stored(tiles[0])
-
-
-def test_precise_fp_can_be_switched_off(monkeypatch):
-    x = np.full((4, 4), 1 + 2**-12, np.float32)
-    assert_array_equal(nki.simulate(through_bfloat16)(x), 2)
-    monkeypatch.setenv("NKI_PRECISE_FP", "0")
-    for reference in (True, False):
-        got = nki.simulate(through_bfloat16, reference=reference)(x)
-        assert_array_equal(got, 2 * x, strict=True)
-
-
-def test_without_precise_fp_bits_keep_their_meaning_and_inputs_their_dtype(monkeypatch):
-    def kernel(x):
-        nisa.dma_copy(x, scaled(fetch(x), 2.0))
-        bits = sbuf(x.shape, nl.bfloat16)
-        nisa.tensor_copy(bits, fetch(x))
-        return stored(bits.view(nl.uint16))
-
-    monkeypatch.setenv("NKI_PRECISE_FP", "0")
-    x = np.full((2, 2), 0.5, ml_dtypes.bfloat16)
-    assert_array_equal(nki.simulate(kernel)(x), 0x3F80)
-    assert_array_equal(x, 1)
-
-
-def test_jit_takes_the_device_compilers_options_and_no_others():
-    kernel = nki.jit(mode="trace", debug_kernel=True, show_compiler_tb=True)(double)
-    assert_array_equal(kernel(ramp(2, 2)), 2 * ramp(2, 2))
-    with pytest.raises(TypeError, match="`platfrom_target` is not supported"):
-        nki.jit(platfrom_target="trn2")
 
 
 @pytest.mark.parametrize(

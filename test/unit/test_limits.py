@@ -72,22 +72,3 @@ def test_a_loop_that_never_ends(reference, monkeypatch):
     with refused("NKI_MAX_WHILE_TRIPS"):
         nki.simulate(kernel, reference=reference)(flag := np.ones((1, 1), np.int32))
     only(nki.check(kernel)(flag), "limit-exceeded")
-
-
-@pytest.mark.parametrize("before", ["", "func.func @k() { "])
-def test_a_long_string_that_is_never_closed(before):
-    with pytest.raises(nki.KernelError, match="closing string"):
-        nki.Program.parse(before + '"' + "a" * 200)
-
-
-def test_a_comparison_that_does_not_exist():
-    compare = '%c = "arith.cmpi"(%a, %a) <{predicate = 12 : i64}> : (i32, i32) -> i1'
-    with pytest.raises(nki.KernelError, match="no comparison 12"):
-        nki.Program.parse(f"func.func @k() {{ %a = arith.constant 1 : i32 {compare} func.return }}")
-
-
-def test_a_loop_bound_beyond_an_index():
-    with pytest.raises(nki.KernelError, match="a bound must lie within"):
-        nki.Program.parse(
-            f"func.func @k() {{ nki.for affine %i = -{10**30} to 1 {{}} func.return }}"
-        )

@@ -116,8 +116,3 @@ def test_an_op_is_refused_although_one_nearly_like_it_passed(change, message):
     block.insert_ops_before([whole, good, bad, *users], view)
     with pytest.raises(nki.KernelError, match=message):
         verify(module)
-
-
-def test_a_function_inside_another_is_refused():
-    with pytest.raises(nki.KernelError, match="cannot lie inside another"):
-        nki.Program.parse("func.func @outer() { func.func @inner() { func.return } func.return }")

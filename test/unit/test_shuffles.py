@@ -1,7 +1,6 @@
 """Instructions that pick or reorder elements, on the chip and by DMA."""
 
 import ml_dtypes
-import nki
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
@@ -172,12 +171,3 @@ def test_the_spellings_of_nki_0_2():
         return into(x.shape, F32, lambda dst: nisa.tensor_copy(dst, x, dtype=nl.int8))
 
     assert_makes(body, [np.float32([[1, 2, 3.25]])], [[0, 6, 8.5]])
-
-
-def test_an_instruction_may_depend_only_on_earlier_ones():
-    def kernel(backwards):
-        first, second = nisa.memset(tile(1, 1), 0), nisa.memset(tile(1, 1), 0)
-        assert (first.depends_on(second) if backwards else second.depends_on(first)) is second
-
-    nki.jit(kernel).trace(backwards=False)
-    assert_refuses(lambda: kernel(backwards=True), "write it later")

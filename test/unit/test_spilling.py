@@ -1,4 +1,4 @@
-"""Kernels that need more room than the chip has give the same results, or say what is live."""
+"""Kernels that fill the chip, or need more room, give the same results or say what is live."""
 
 import nki
 import nki.compiler as ncc
@@ -8,8 +8,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from helpers import fetch, hbm, ops, pinned, psum, ramp, sbuf, scaled, stored
+from helpers import assert_gives, fetch, hbm, ops, pinned, psum, ramp, sbuf, scaled, stored
 from nki_dialect import KernelError
+from nki_dialect.affine import Expr
+from nki_dialect.ops import AllocOp
+from nki_dialect.verification import kernels
+from nki_lowering.allocate import allocate, fits
 from paths import evicted, run_both
 
 SBUF_BYTES = 176 * 1024
@@ -167,3 +171,47 @@ def test_a_long_list_of_live_tiles_sums_up_the_smallest():
     *listed, last = refusal(kernel).notes
     assert len(listed) == 12
     assert last.message == "and 9 more, of 72 bytes in all"
+
+
+def test_fits_answers_for_the_function_as_it_is_now():
+    """trn1 has 180,224 bytes in each partition, so it holds two of these tiles and not three."""
+    tile = "!nki.tensor<128x20000xf32, sbuf>"
+    program = nki.Program.parse(f"""
+        builtin.module attributes {{nki.target = "trn1"}} {{
+          func.func @kernel() {{
+            %kept = nki.alloc : {tile}
+            nki.memset(dst = %kept, value = 0.0)
+            nki.for sequential %i = 0 to 4 {{
+              %turning = nki.alloc : {tile}
+              nki.tensor_copy(dst = %turning, src = %kept)
+            }}
+            func.return
+          }}
+        }}""")
+    (function,) = kernels(program.module)
+    _, turning = (op for op in function.walk() if isinstance(op, AllocOp))
+    assert fits(function)
+    turning.rotate(2, Expr.of(turning.parent.args[0]))
+    assert not fits(function)
+    turning.next_op.operands[1] = turning.result
+    assert fits(function)
+    assert allocate(function) == []
+    assert program.memory().sbuf_bytes == 160_000
+
+
+def test_pinned_banks_that_one_loop_fills_in_part_and_another_reads_are_free_before_that():
+    def kernel(x):
+        tile, out = fetch(x), hbm((128, 32))
+        nisa.nc_matmul(dst=(first := psum((128, 4))), stationary=tile, moving=tile[:, :4])
+        moving = scaled(first, 1.0)
+        banks = [
+            nl.ndarray((128, 512), nl.float32, nl.psum, address=(0, 2048 * n)) for n in range(8)
+        ]
+        for bank in banks:
+            nisa.nc_matmul(dst=bank[:, :4], stationary=tile, moving=moving)
+        for n, bank in enumerate(banks):
+            nisa.dma_copy(dst=out[:, nl.ds(4 * n, 4)], src=scaled(bank[:, :4], 1.0))
+        return out
+
+    x = ramp(128, 128) // 4
+    assert_gives(kernel, [x], np.tile(x.T @ (x.T @ x[:, :4]), 8))

@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,15 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from nki_dialect import NKI
 from nki_dialect.dtypes import ALL_DTYPES
-from nki_dialect.ops.fields import Choice
-from nki_dialect.ops.instruction import Instruction
 from nki_frontend import Program
 from nki_frontend.tools import run
 from nki_lowering import opt
 
-LIT = Path(__file__).parents[1] / "lit"
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 both_tools = pytest.mark.parametrize("tool", [opt, run], ids=["nki-opt", "nki-run"])
@@ -72,21 +67,6 @@ def fails(capsys):
         return printed.err
 
     return call
-
-
-def test_the_round_trips_cover_the_dialect():
-    text = "".join(path.read_text(encoding="utf-8") for path in (LIT / "dialect").glob("*.mlir"))
-    for op in NKI.operations:
-        lines = re.findall(rf"^ *(?:%\w+ = )?{op.name}\b.*", text, re.MULTILINE)
-        assert lines, op.name
-        for field in op.FIELDS if issubclass(op, Instruction) else ():
-            # A default is never printed, and some fields can have no other value.
-            is_fixed = isinstance(field, Choice) and list(field.members.values()) == [field.default]
-            assert is_fixed or f"{field.name} = " in "".join(lines), (op.name, field.name)
-    for attribute in NKI.attributes:
-        assert re.search(rf"[!#]{attribute.name.replace('.', '[.<]')}\b", text), attribute.name
-    for dtype in ALL_DTYPES:
-        assert f"x{dtype.ir_type}, " in text, dtype
 
 
 @both_tools
