@@ -29,7 +29,7 @@ SEEDS_LISTED = 10
 
 def case_of(args, seed):
     if args.file:
-        return RandomKernel(seed, ALL_FEATURES, args.file.read_text())
+        return RandomKernel.from_text(seed, args.file.read_text(encoding="utf-8"))
     if args.classic:
         return random_classic_kernel(seed, size=args.size)
     features = args.only or ALL_FEATURES
@@ -100,6 +100,12 @@ def parse_arguments():
     args = parser.parse_args()
     if args.classic and (args.only or args.without):
         parser.error("classic kernels have no features to choose from")
+    if args.file and (args.classic or args.only or args.without):
+        parser.error("--file takes its kernel as it is, without --classic, --only or --without")
+    if args.file and not args.file.is_file():
+        parser.error(f"there is no file {args.file}")
+    if args.jobs < 1:
+        parser.error("--jobs must be at least 1")
     return args
 
 

@@ -35,6 +35,7 @@ PASSES = (
     "nki-multi-buffer",
     "nki-hoist",
     "nki-assign-engines",
+    "nki-reorder",
     "nki-spill",
     ALLOCATE,
     DEFAULT_PIPELINE,

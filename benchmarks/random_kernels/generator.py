@@ -27,6 +27,8 @@ import nki.language as nl
 @nki.jit(platform_target="{{target}}")
 def kernel({", ".join(PARAMETERS)}):"""
 
+_ON_TWO_CORES = "\n\nkernel = kernel[2]\n"
+
 _STATIC_RANGE = re.compile(
     r" in (?:nl\.affine_|nl\.sequential_)?range\((.*?)(?:, directives=.*)?\):$", re.MULTILINE
 )
@@ -41,14 +43,21 @@ class RandomKernel:
     """A Python module that defines `kernel`."""
 
     def __str__(self) -> str:
-        return self.source
+        """The source and its launch, which is all that `from_text` needs beside the seed."""
+        return self.source + (_ON_TWO_CORES if Feature.TWO_CORES in self.features else "")
+
+    @classmethod
+    def from_text(cls, seed: int, text: str) -> RandomKernel:
+        """A kernel that was printed, and perhaps edited, on the inputs of a seed."""
+        source, launch, rest = text.partition(_ON_TWO_CORES.strip())
+        return cls(seed, Feature.TWO_CORES if launch else NO_FEATURES, source + rest)
 
     @cached_property
     def kernel(self) -> nki.Kernel:
         name, namespace = f"<random kernel {self.seed}>", {}
         linecache.cache[name] = len(self.source), None, self.source.splitlines(keepends=True), name
-        exec(compile(self.source, name, "exec"), namespace)
-        return namespace["kernel"][2] if Feature.TWO_CORES in self.features else namespace["kernel"]
+        exec(compile(str(self), name, "exec"), namespace)
+        return namespace["kernel"]
 
     def inputs(self) -> list[np.ndarray]:
         """New arrays with the same values each time. The kernel may update them."""

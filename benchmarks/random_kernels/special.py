@@ -148,8 +148,8 @@ def computing_transfers(w: Writer) -> None:
 @SPECIAL.add(1, _ANY_CHIP | Feature.GATHERS)
 def computing_gathers(w: Writer) -> None:
     dst, rows = repeated(w, 16, 16, "bfloat16"), indices(w, 16, 1, "uint32")
-    table = f"{VALUES}.view(nl.bfloat16).ap([[2, 16], [1, 16]], vector_offset={rows})"
     if w.chance(0.5):
+        table = f"{VALUES}.view(nl.bfloat16).ap([[2, 16], [1, 16]], vector_offset={rows})"
         w.call("dma_transpose", dst=dst, src=table)
     else:
         table = f"{VALUES}.ap([[{COLUMNS}, 16], [1, 16]], vector_offset={rows})"

@@ -24,7 +24,7 @@ from random_kernels.operands import (
 )
 from random_kernels.special import SPECIAL
 from random_kernels.transfers import TRANSFERS
-from random_kernels.writer import UNBOUNDED, Index, Ragged, Rules, Tensor, Writer, most
+from random_kernels.writer import UNBOUNDED, Columns, Index, Ragged, Rules, Tensor, Writer, most
 
 STATEMENTS = Rules()
 
@@ -302,9 +302,8 @@ def another_shape(w: Writer) -> None:
         body(w)
 
 
-def _factor(w: Writer, depth: int, columns: object, dtype: str, step: Index | None) -> Tensor:
+def _factor(w: Writer, depth: int, columns: Columns, dtype: str, step: Index | None) -> Tensor:
     """An operand of a matmul. With a `step`, it continues where the last iteration's ended."""
-    assert isinstance(columns, int | Ragged)
     if step is None:
         return summable(w, source(w, depth, columns, dtype=dtype))
     tile = allocate(w, w.hbm[0].bound, dtype, shape=(depth, columns))

@@ -6,8 +6,9 @@ import pytest
 
 from nki_dialect.ops.vector_engine import TensorTensorOp
 from nki_lowering import AllocatePass
-from random_kernels import Feature, random_classic_kernel, random_kernel
-from random_kernels.checks import EVENTS, check
+from nki_lowering.pipeline import available_passes
+from random_kernels import Feature, RandomKernel, random_classic_kernel, random_kernel
+from random_kernels.checks import EVENTS, PASSES, check
 from random_kernels.shrink import shrink
 
 SCHEDULES = Feature.STAGES | Feature.AUTO_PIPELINE | Feature.MULTI_BUFFER | Feature.CARRIED_VALUES
@@ -31,6 +32,25 @@ def test_random_kernels_keep_their_meaning():
 
 def test_a_seed_always_gives_the_same_kernel():
     assert random_kernel(7).source == random_kernel(7).source != random_kernel(8).source
+
+
+def test_every_pass_is_checked_alone():
+    ours = {name for name in available_passes() if name.startswith("nki-")}
+    assert set(PASSES) == ours - {"nki-verify-allocation"}
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        random_kernel(1, Feature.UPDATED_INPUTS),
+        random_kernel(1, Feature.TWO_CORES),
+        random_classic_kernel(1),
+    ],
+    ids=["one core", "two cores", "classic"],
+)
+def test_a_printed_kernel_reads_back_with_its_launch(case):
+    reread = RandomKernel.from_text(case.seed, str(case))
+    assert str(reread.trace()) == str(case.trace())
 
 
 def test_a_wrong_pass_is_caught_and_its_kernel_shrunk(monkeypatch):
