@@ -5,9 +5,9 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from long_kernels import long_kernel, repeated_random_kernel
 
 from helpers import hbm, pinned
+from long_kernels import long_kernel, repeated_random_kernel
 from nki_dialect.verification import kernels
 from nki_interpreter.timing import RunTimeFacts, estimate
 from nki_interpreter.timing.channel import Channel

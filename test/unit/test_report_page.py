@@ -6,11 +6,11 @@ import json
 import nki
 import numpy as np
 import pytest
-from browser import chromium, find_chromium
-from long_kernels import repeated
 from xdsl.dialects.builtin import StringAttr
 
 import report_helpers
+from browser import chromium, find_chromium
+from long_kernels import repeated
 from nki_frontend.tools.report import report_html
 from nki_interpreter.timing import RunTimeFacts
 from nki_interpreter.timing.timeline import timeline
