@@ -25,6 +25,7 @@ from random_kernels.checks import EVENTS, check
 from random_kernels.shrink import shrink
 
 SEEDS_LISTED = 10
+SIZE = 5
 
 
 def case_of(args, seed):
@@ -90,7 +91,7 @@ def parse_arguments():
     add = parser.add_argument
     add("seeds", nargs="?", type=seed_range, default="0", help="SEED, or FIRST:END without END")
     add("-j", "--jobs", type=int, default=os.cpu_count(), help="processes (default: all cores)")
-    add("--size", type=int, default=5, help="about how many statements a kernel has (default: 5)")
+    add("--size", type=int, default=SIZE, help=f"about how many statements (default: {SIZE})")
     add("--shrink", action="store_true", help="print a minimal kernel for each kind of failure")
     add("--show", action="store_true", help="print the kernels and check nothing")
     add("--file", type=Path, help="check this kernel, on the inputs of the seeds")
@@ -100,8 +101,8 @@ def parse_arguments():
     args = parser.parse_args()
     if args.classic and (args.only or args.without):
         parser.error("classic kernels have no features to choose from")
-    if args.file and (args.classic or args.only or args.without):
-        parser.error("--file takes its kernel as it is, without --classic, --only or --without")
+    if args.file and (args.classic or args.only or args.without or args.size != SIZE):
+        parser.error("--file takes its kernel as it is, without the options that shape one")
     if args.file and not args.file.is_file():
         parser.error(f"there is no file {args.file}")
     if args.jobs < 1:

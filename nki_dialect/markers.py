@@ -1,4 +1,4 @@
-"""Attributes that change no result, but tell the checker what the author meant."""
+"""Attributes that change no result, but tell the checker or the timing model what was meant."""
 
 from __future__ import annotations
 
@@ -11,6 +11,10 @@ LOOP_REDUCE = "nki.loop_reduce"
 """On the instructions of a declared reduction, which may carry a value round any loop."""
 REFUSED = "nki.refused"
 """On an illegal instruction that was reported, and is kept only so that checking can go on."""
+REORDERED = "nki.reordered"
+"""On a module whose engines need not run their instructions in program order."""
+BROADCAST = "nki.broadcast"
+"""On a shuffle that is one quadrant of the product of a column of ones with its row."""
 
 
 def mark(op: Operation, marker: str) -> None:

@@ -9,9 +9,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-REORDERED_ATTRIBUTE = "nki.reordered"
-"""Marks a module whose engines need not run their instructions in program order."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Interleaving:

@@ -79,6 +79,10 @@ class Target:
     def alignment(self, space: Space) -> int:
         return self.psum_bank_bytes if space is Space.PSUM else self.sbuf_alignment
 
+    def aligned(self, space: Space, nbytes: int) -> int:
+        """Rounded up to the alignment."""
+        return nbytes + -nbytes % self.alignment(space)
+
     def start_partitions(self, rows: int) -> range:
         """Where a tile of so many partitions may begin."""
         band = self.quadrant

@@ -20,7 +20,7 @@ from nki_dialect.tracer.tensor import NkiTensor, Wrapper
 from nki_frontend.api.instructions.tensor_engine import saturates_mx
 from nki_frontend.classic.counters import advise_of_escapes, warn_of_counters
 from nki_frontend.classic.tensor import Tensor, as_result
-from nki_frontend.contracts.contract import UNREPEATABLE, Contract
+from nki_frontend.contracts.contract import Contract
 from nki_frontend.fingerprint import fingerprint
 from nki_frontend.live import LiveValues
 from nki_frontend.pausing import collector_paused
@@ -140,7 +140,7 @@ class Launch:
                 warn_of_counters(recorder)
                 advise_of_escapes(recorder)
             module = new_module(trace.finish(results), self._target)
-        self._is_repeatable, recorder.peek = recorder not in UNREPEATABLE, None
+        self._is_repeatable, recorder.peek = recorder.is_repeatable, None
         skeleton = map_leaves(outcomes[0], _hole_for_tensor)
         return Program._unverified(module, functools.partial(_filled, skeleton))
 

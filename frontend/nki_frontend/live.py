@@ -16,7 +16,6 @@ from nki_dialect.tracer.recorder import Recorder
 from nki_dialect.tracer.records import Boundary, Scope, Storage
 from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
-from nki_frontend.contracts.contract import UNREPEATABLE
 from nki_interpreter.engines import Call, Operand, Pointer
 from nki_interpreter.memory import Array, Tensor
 from nki_interpreter.stepping import Stepper, Tile
@@ -63,7 +62,7 @@ class LiveValues:
         return stepper
 
     def __call__(self, view: NkiTensor) -> Array:
-        UNREPEATABLE.add(self._recorder)
+        self._recorder.is_repeatable = False
         self._check_has_a_value(view)
         stepper, (ops, value) = self._stepper, self._emitter.catch_up(view)
         with np.errstate(all="ignore"):

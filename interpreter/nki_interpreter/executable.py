@@ -42,7 +42,7 @@ class Executable:
                 raise RuleError(f"{op.name} cannot be run", Code.INVALID_IR).at_op(op)
         self._parts = parts_of(function)
         self._types = [tensor_type(argument) for argument in function.args]
-        self._written = list(map(_is_written, function.args))
+        self._written = list(map(is_written, function.args))
 
     def run(
         self, ranks: Sequence[Sequence[Array]], *, reference: bool = False
@@ -144,9 +144,10 @@ def _argument_error(
     return RuleError(message, Code.BAD_ARGUMENT, kind).at_op(function)
 
 
-def _is_written(tensor: SSAValue) -> bool:
+def is_written(tensor: SSAValue) -> bool:
+    """Whether an instruction writes the tensor, or a view of it."""
     for user in (use.operation for use in tensor.uses):
-        if isinstance(user, AccessPatternOp) and _is_written(user.result):
+        if isinstance(user, AccessPatternOp) and is_written(user.result):
             return True
         operands = user.tensors() if isinstance(user, Instruction) else ()
         if any(value is tensor and Use.WRITE in use for _, value, use in operands):

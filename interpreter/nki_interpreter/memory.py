@@ -205,7 +205,7 @@ def partition_lengths(function: FuncOp) -> dict[Space, int]:
             for _, byte in op.addresses():
                 if (end := ranges.of(byte)[1] + tile.row_bytes) > ends[tile.space]:
                     ends[tile.space] = min(end, target.capacity(tile.space))
-    return {space: end + -end % target.alignment(space) for space, end in ends.items()}
+    return {space: target.aligned(space, end) for space, end in ends.items()}
 
 
 class Family:

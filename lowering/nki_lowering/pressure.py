@@ -40,7 +40,7 @@ class Pressure:
         return slots_of(tile) * self._aligned(tile.tile.row_bytes)
 
     def _aligned(self, nbytes: int) -> int:
-        return nbytes + -nbytes % self._target.alignment(self._space)
+        return self._target.aligned(self._space, nbytes)
 
     def reserve(self, over: Operation | Span, nbytes: int, share: float = 1.0) -> bool:
         """Take bytes throughout a loop or a span, unless that fills more than `share`."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp, UnitAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from nki_dialect.enums import Engine
+from nki_dialect.markers import REORDERED, mark
 from nki_dialect.ops import ForOp, WhileOp
 from nki_dialect.ops.instruction import Instruction
-from nki_dialect.speeds import REORDERED_ATTRIBUTE
 from nki_dialect.targets import target_of
 
 
@@ -27,7 +27,7 @@ class ReorderPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if _has_a_choice(op):
-            op.attributes[REORDERED_ATTRIBUTE] = UnitAttr()
+            mark(op, REORDERED)
 
 
 def _has_a_choice(module: ModuleOp) -> bool:

@@ -6,7 +6,7 @@ once it has one, or a piece of machine state. So tiles that share bytes depend o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -60,10 +60,10 @@ class Effect:
         )
 
 
-def carried_effects(ops: Iterable[Operation], body: Block) -> list[Effect]:
-    """Those of some ops of a loop's `body`, less the ones on tensors that end with an iteration."""
+def carried_effects(body: Block) -> list[Effect]:
+    """Those of a loop's body, less the ones on tensors that end with an iteration."""
     scan = _Scan(body)
-    return [effect for op in ops for effect in scan.effects(op, ())]
+    return [effect for op in body.ops for effect in scan.effects(op, ())]
 
 
 class _Scan:

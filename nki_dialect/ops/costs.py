@@ -14,8 +14,6 @@ from nki_dialect.ops.views import AccessPatternOp
 from nki_dialect.targets import Target
 
 HALF_FLOATS = (dtypes.bfloat16, dtypes.float16)
-BROADCAST_ATTRIBUTE = "nki.broadcast"
-"""Marks a shuffle as one quadrant of the product of a column of ones with its row."""
 
 
 def cycles(op: Instruction, target: Target, count: float) -> Cost:

@@ -429,3 +429,9 @@ class MemberOp(NkiOp):
         printer.print_ssa_value(self.family)
         syntax.print_exprs(printer, [self.index])
         printer.print_op_attributes(self.attributes)
+
+
+def label_of(tensor: SSAValue) -> str:
+    """What messages call an allocation's result or a function's argument."""
+    owner = tensor.owner
+    return owner.label if isinstance(owner, Allocation) else tensor.name_hint or "argument"

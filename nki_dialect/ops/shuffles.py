@@ -15,6 +15,7 @@ from nki_dialect.enums import (
     Engine,
     Space,
 )
+from nki_dialect.markers import BROADCAST
 from nki_dialect.ops import costs, rules
 from nki_dialect.ops.fields import (
     Integer,
@@ -87,7 +88,7 @@ class StreamShuffleOp(Instruction):
         return KEEP not in self.shuffle_mask[: self.dst.type.rows]
 
     def runs_on(self, target: Target) -> Engine:
-        return Engine.tensor if costs.BROADCAST_ATTRIBUTE in self.attributes else self.ENGINE
+        return Engine.tensor if BROADCAST in self.attributes else self.ENGINE
 
     def cost(self, target: Target) -> Cost:
         if self.runs_on(target) is Engine.tensor:

@@ -61,6 +61,8 @@ class Recorder:
         self.escaped: list[Storage] = []
         self.immutable: set[Storage] = set()
         self.is_classic = False
+        self.is_repeatable = True
+        """Not if it has read what no fingerprint covers: an annotation's text, a file or a tile."""
         self.ignores_addresses = False
         """Whether classic tiles with a direct allocation are placed automatically."""
         self.latest: tuple[Record, type[Instruction], Mapping[str, Any]] | None = None

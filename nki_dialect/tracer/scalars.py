@@ -52,9 +52,11 @@ def _method(op: Operator, *, reflected: bool = False) -> Callable[[NkiScalar, ob
 class NkiScalar(classes.scalar, metaclass=concrete_scalar_type):
     """One integer of a fixed width, whose arithmetic wraps. It has no Python value."""
 
-    __slots__ = ("is_comparison", "storage")
+    __slots__ = ("formula", "is_comparison", "storage")
 
     storage: Storage
+    formula: object
+    """Equal for two scalars that are computed in the same way from the same values."""
     is_comparison: bool
     """For kernels to read: the vendor's scalars are made with this flag."""
 
@@ -119,7 +121,7 @@ def new_scalar(
 ) -> NkiScalar:
     scalar = object.__new__(NkiScalar)
     scalar.storage = recorder.new_storage(TensorType.of((1,), dtype, Space.REGISTER), site)
-    scalar.is_comparison = is_comparison
+    scalar.formula, scalar.is_comparison = scalar.storage, is_comparison
     return scalar
 
 
@@ -138,6 +140,7 @@ def scalar_operation(op: Operator, left: object, right: object) -> NkiScalar:
 
     compares = op in COMPARISON_OF
     result = new_scalar(recorder, site, dtypes.int32 if compares else dtype, is_comparison=compares)
+    result.formula = op, dtype, *(operand.formula for operand in operands)
     template = recorder.template((scalar_operation, op, dtype), lambda: Template(build))
     recorder.add(Record(template, site, operands, result=result.storage))
     return result
@@ -171,6 +174,7 @@ def as_scalar(recorder: Recorder, site: Site, value: object, dtype: DType) -> Nk
         return materialise(builder, numbers[0], scalar_type(dtype))
 
     result = new_scalar(recorder, site, dtype)
+    result.formula = number
     template = recorder.template((as_scalar, dtype), lambda: Template(build))
     recorder.add(Record(template, site, (), [number], result=result.storage))
     return result

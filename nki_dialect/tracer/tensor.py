@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, NoReturn, Self
 
@@ -155,6 +155,10 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __iter__(self) -> Iterator[NkiTensor]:
+        """Indexing alone would never stop where a false predicate excuses it."""
+        return map(self.__getitem__, range(len(self)))
 
     def __bool__(self) -> bool:
         """Whatever it holds, since kernels test optional tensors with `if tensor:`."""

@@ -7,8 +7,8 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from checker_helpers import bug_and_twin, found, only, text_at
 
+from checker_helpers import bug_and_twin, found, only, text_at
 from helpers import fetch, hbm, pinned, psum, ramp, sbuf, scaled, stored
 from workloads import WORKLOADS
 

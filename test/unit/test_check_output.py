@@ -5,8 +5,8 @@ import json
 import nki
 import nki.isa as nisa
 import pytest
-from checker_helpers import found, only, text_at
 
+from checker_helpers import found, only, text_at
 from helpers import hbm, ramp, sbuf, stored
 
 

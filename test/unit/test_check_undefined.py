@@ -5,8 +5,8 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from checker_helpers import bug_and_twin, found, only, text_at
 
+from checker_helpers import bug_and_twin, found, only, text_at
 from helpers import fetch, hbm, indices, psum, ramp, sbuf, scaled, stored
 
 UNDEFINED = "uninitialized-read"

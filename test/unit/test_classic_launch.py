@@ -8,10 +8,10 @@ import neuronxcc.nki.language as nl
 import neuronxcc.nki.typing as nt
 import numpy as np
 import pytest
-from classic_helpers import output, stored
 from neuronxcc import nki
 from numpy.testing import assert_array_equal
 
+from classic_helpers import output, stored
 from helpers import assert_gives, ops, ramp
 from nki_frontend import KernelError, KernelWarning
 

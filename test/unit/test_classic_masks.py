@@ -4,10 +4,10 @@ import neuronxcc.nki.isa as nisa
 import neuronxcc.nki.language as nl
 import numpy as np
 import pytest
-from classic_helpers import computed, output, stored
 from neuronxcc import nki
 from numpy.testing import assert_allclose, assert_array_equal
 
+from classic_helpers import computed, output, stored
 from helpers import numbered
 from nki_dialect.ops.memory import Allocation
 from nki_frontend import KernelError

@@ -1,13 +1,15 @@
 """Classic operands that carry a mask or gain an axis, and reductions that skip elements."""
 
+import itertools
+
 import neuronxcc.nki.isa as nisa
 import neuronxcc.nki.language as nl
 import numpy as np
 import pytest
-from classic_helpers import computed, output, stored
 from neuronxcc import nki
 from numpy.testing import assert_allclose, assert_array_equal
 
+from classic_helpers import computed, output, stored
 from nki_frontend import KernelError
 
 X = np.random.default_rng(0).uniform(0.5, 1.5, (8, 6)).astype(np.float32)
@@ -179,3 +181,44 @@ def test_a_stored_number_skips_rows_that_are_out_of_bounds():
 
     rows = np.array([[1], [99], [4]], np.int32)
     assert_array_equal(nki.simulate_kernel(kernel, X, rows), np.where(np.isin(P, rows), 0, X))
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda tile: tile[:, :2],
+        lambda tile: tile.reshape((8, 2, 3)),
+        lambda tile: tile.view(np.int32),
+        lambda tile: tile.expand_dims(1),
+        lambda tile: tile.broadcast_to((8, 6)),
+        lambda tile: nl.gather_flattened(tile, nl.zeros((8, 2), np.uint32)),
+    ],
+)
+def test_a_mask_that_cannot_apply_is_refused(misuse):
+    def kernel(x):
+        _, columns = nl.mgrid[0:8, 0:6]
+        misuse(nl.load(x)[columns < 3])
+
+    with pytest.raises(KernelError, match=r"tile\[predicate\]"):
+        nki.jit(kernel).trace(X)
+
+
+def test_iterating_over_a_tensor_gives_each_row_once():
+    def kernel(x):
+        assert len(list(itertools.islice(x, 99))) == len(X)
+        return [stored(nl.load(row.reshape((1, 6)))) for row in x]
+
+    assert_array_equal(np.vstack(nki.simulate_kernel(kernel, X)), X)
+
+
+def test_a_name_survives_an_expansion_into_other_instructions():
+    def kernel(x):
+        tile, out, total = nl.load(x), output(x), nl.zeros(x.shape, np.float32)
+        nl.store(out, 2.0, name="filling")
+        for i in nl.affine_range(1):
+            total[...] = nl.loop_reduce(tile, np.add, [i], name="summing")
+        return out, stored(nisa.tensor_tensor(tile, total, np.divide, name="dividing"))
+
+    program = nki.jit(kernel).trace(X)
+    assert all(name in str(program) for name in ("filling", "summing", "dividing"))
+    assert_allclose(program.run(X), [np.full_like(X, 2), np.ones_like(X)], rtol=1e-6)

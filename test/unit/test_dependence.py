@@ -146,7 +146,7 @@ def carried(body, distance):
           func.return
         }}""")
     loop = next(op for op in program.module.walk() if isinstance(op, ForOp))
-    effects, index = carried_effects(loop.block.ops, loop.block), Expr.of(loop.index)
+    effects, index = carried_effects(loop.block), Expr.of(loop.index)
     earlier, later = ([e.at({loop.index: index + d}) for e in effects] for d in (0, distance))
     in_loop = [Predicate(index + distance - 16, Comparison.LT)]
     return {found.kind for found in dependences(earlier, later, Ranges(), in_loop)}

@@ -4,9 +4,9 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from pass_helpers import lowered
 
 from helpers import fetch, psum, ramp, sbuf, stored
+from pass_helpers import lowered
 
 STRANGE = np.array([0x80000000, 0x7F800000, 0x7FC00123, 0xFF800001, 1], np.uint32).view(np.float32)
 """Minus zero, infinity, two NaNs and the least number: what arithmetic might not keep."""

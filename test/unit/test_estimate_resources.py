@@ -7,6 +7,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
+
 from estimate_helpers import (
     COUNT,
     EXP,
@@ -25,7 +26,6 @@ from estimate_helpers import (
     run_time,
     tile,
 )
-
 from helpers import hbm, line_of, pinned
 from nki_dialect.ops import ForOp, IfOp
 from nki_dialect.verification import kernels

@@ -6,9 +6,9 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from pass_helpers import lowered, named
 
 from helpers import fetch, hbm, ramp, sbuf, scaled
+from pass_helpers import lowered, named
 
 
 def weighted(x, *, spoil=None, directives=()):

@@ -5,8 +5,8 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 import pytest
-from checker_helpers import only
 
+from checker_helpers import only
 from helpers import hbm, sbuf
 from paths import on_both_paths
 

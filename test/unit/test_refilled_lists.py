@@ -4,10 +4,10 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 import numpy as np
-from pass_helpers import lowered, named
 
 from helpers import fetch, hbm, ramp, sbuf, scaled
 from nki_dialect.ops import AllocOp
+from pass_helpers import lowered, named
 
 
 def sums_of_lists(x, make=fetch):

@@ -94,3 +94,13 @@ def test_misuse_names_the_option_that_was_given(flags, message, capsys):
     Path("k.mlir").write_text(COPIER)
     assert run.main(["k.mlir", *flags.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+def test_a_kernel_may_have_positional_parameters_and_return_a_number():
+    source = UPDATER.format(name="x").replace("kernel(x)", "kernel(x, factor=2.0, /, other=1)")
+    source = source.replace("2.0))", "factor))").replace("return out", "return out, np.int8(1)")
+    Path("k.py").write_text(f"import numpy as np\n{source}")
+    np.save("x.npy", x := ramp(4, 8))
+    assert run.main(["k.py", "-i", "x.npy", "--arg", "factor=3.0", "-o", "out.npz"]) == 0
+    with np.load("out.npz") as outputs:
+        assert_array_equal(outputs["result0"], 3 * x)

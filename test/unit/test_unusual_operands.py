@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 import nki
 import nki.collectives as ncc
@@ -125,3 +126,32 @@ def test_an_init_variable_may_be_annotated_as_text():
 def test_an_unsupported_name_of_the_compiler_says_so():
     with pytest.raises(AttributeError, match="part of NKI, but it is not supported"):
         _ = nki.compiler.OptLevel
+
+
+def test_a_gathering_sum_knows_an_offset_that_is_computed_twice():
+    def kernel(x):
+        row, one = nl.load(x.reshape((1, 16))), nisa.scalar_load(index(1))
+        sources = [row[:, nl.ds(one * 4, 4)], x.vector_select(0, index(3))]
+        nisa.dma_compute(row[:, nl.ds(one * 4, 4)], sources, nl.add)
+        return stored(row[:, 4:8])
+
+    assert_array_equal(nki.simulate(kernel)(X), [X[1] + X[3]])
+
+
+def test_iterating_over_a_tensor_ends_under_a_false_predicate():
+    def kernel(x):
+        with nki.compiler.if_scope(False):
+            assert len(list(itertools.islice(x, 9))) == len(X)
+        return [stored(nl.load(row.reshape((1, 4)))) for row in x]
+
+    assert_array_equal(np.vstack(nki.simulate(kernel)(X)), X)
+
+
+def test_the_gpsimd_engine_is_documented_only_for_rsqrt():
+    def kernel(x, op, operand):
+        tile = nl.load(x)
+        nisa.tensor_scalar(tile, tile, op, operand, engine=nisa.engine.gpsimd)
+        return stored(tile)
+
+    assert nki.check(kernel)(X + 1, nl.rsqrt, None) == []
+    assert [finding.code for finding in nki.check(kernel)(X, nl.add, 1.0)] == ["unsupported-form"]

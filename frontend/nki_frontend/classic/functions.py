@@ -28,7 +28,7 @@ from nki_frontend.classic.instructions import tensor_copy
 from nki_frontend.classic.masks import Extent, Reduction, box_under, compute, flipped
 from nki_frontend.classic.promotion import promoted
 from nki_frontend.classic.skipping import IDENTITIES
-from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled
+from nki_frontend.classic.tensor import Operand, Tensor, as_tensor, labelled, unmasked
 
 Function: TypeAlias = Callable[..., Tensor]
 
@@ -241,8 +241,7 @@ def gather_flattened(
     data: object, indices: object, *, mask: object = None, dtype: object = None
 ) -> Tensor:
     """In each partition, the elements of `data` at `indices`."""
-    table, places = as_tensor(data, "gather_flattened"), as_tensor(indices, "gather_flattened")
-    part = table.unwrapped()
+    part, places = unmasked(data, "gather_flattened"), as_tensor(indices, "gather_flattened")
     if mask is not None or places.mask is not None:
         rows = box_under(mask, places)[0]
         part = part[rows.start : rows.stop]
@@ -304,7 +303,7 @@ def loop_reduce(
     if function is None or unaliased(op) not in operators.BINARY:
         raise error_here(f"loop_reduce: `op` must be a binary operator, found {op!r}")
     value, site = as_tensor(x, "loop_reduce"), active().arrive()
-    if mask is not None or dtype_or(dtype, value.dtype).itemsize < value.itemsize:
+    if name or mask is not None or dtype_or(dtype, value.dtype).itemsize < value.itemsize:
         value = copy(value, mask=mask, dtype=dtype, name=name)
     indices = loop_indices if isinstance(loop_indices, Sequence) else [loop_indices]
     reduction = LoopReduction(value, function, is_first=not builtins.any(indices))

@@ -10,6 +10,7 @@ from nki_dialect.dtypes import float32
 from nki_dialect.enums import Engine, MatmulMode, ReduceCommand, Space
 from nki_dialect.operators import Operator
 from nki_dialect.tracer.recorder import active
+from nki_dialect.tracer.sites import error_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api import isa as current
 from nki_frontend.api.functions import elementwise, formulas
@@ -185,9 +186,11 @@ def tensor_tensor(
     name: str | None = None,
 ) -> Tensor:
     """`data1 <op> data2`. The tiles broadcast."""
+    function = operator_of(op)
+    if function is Operator.divide and engine not in (Engine.unknown, Engine.vector):
+        raise error_here(f"tensor_tensor: only the vector engine divides, found {engine!r}")
 
     def run(left: NkiTensor, right: NkiTensor) -> NkiTensor:
-        function = operator_of(op)
         if function is Operator.divide:
             return formulas.quotient(left, right, dtype_or(dtype, promoted(left, right)))
         left, right = pair(
@@ -196,9 +199,9 @@ def tensor_tensor(
         current.tensor_tensor(dst := like(left, dtype, right), left, right, function, engine, name)
         return dst
 
-    return compute(
-        run, as_tensor(data1, "tensor_tensor"), as_tensor(data2, "tensor_tensor"), mask=mask
-    )
+    tiles = as_tensor(data1, "tensor_tensor"), as_tensor(data2, "tensor_tensor")
+    made = compute(run, *tiles, mask=mask)
+    return labelled(made, name) if function is Operator.divide else made
 
 
 def _stage(op: object, operand: Any, data: NkiTensor, reverse: bool) -> tuple[Any, Any]:

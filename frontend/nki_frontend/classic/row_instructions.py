@@ -38,7 +38,7 @@ from nki_frontend.classic.masks import (
 )
 from nki_frontend.classic.operands import like, operator_of, written
 from nki_frontend.classic.skipping import identity_of
-from nki_frontend.classic.tensor import Tensor, as_tensor, result
+from nki_frontend.classic.tensor import Tensor, as_tensor, result, unmasked
 
 
 def _rows(
@@ -153,7 +153,7 @@ def nc_match_replace8(
     rows = box_under(mask, tile)[0]
 
     def eights(given: object) -> NkiTensor:
-        return as_tensor(given, "nc_match_replace8").unwrapped()[rows.start : rows.stop]
+        return unmasked(given, "nc_match_replace8")[rows.start : rows.stop]
 
     def run(data: NkiTensor) -> NkiTensor:
         places = None if dst_idx is None else eights(written(dst_idx))
@@ -183,7 +183,7 @@ def local_gather(
 
 def sequence_bounds(*, segment_ids: object, dtype: object = None) -> Tensor:
     """For each element, where its run of equal ids starts and ends."""
-    ids = in_bounds(as_tensor(segment_ids, "sequence_bounds").unwrapped())
+    ids = in_bounds(unmasked(segment_ids, "sequence_bounds"))
     bounds = new_tile((len(ids), 2, ids.size // len(ids)), dtype_or(dtype, ids.dtype))
     current.sequence_bounds(bounds, ids)
     return result(bounds)

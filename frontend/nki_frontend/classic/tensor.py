@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
@@ -202,29 +202,40 @@ class Tensor(Peekable, Operand):
 
     def __getitem__(self, key: object) -> Tensor:
         if type(key) is tuple:
-            return Tensor(indexed(self.place, key), self.contents)
+            return self._viewing(indexed(self.place, key))
+        if key is ... and self.mask is not None:
+            return self
         if isinstance(key, Mask | bool):
             masked = Tensor(self.place, self.contents)
             masked.mask = Mask.of([key, self.mask] if self.mask is not None else key)
             return masked
-        return Tensor(indexed(self.place, (key,)), self.contents)
+        return self._viewing(indexed(self.place, (key,)))
+
+    def _viewing(self, view: NkiTensor) -> Tensor:
+        if self.mask is not None:
+            raise error_here("`tile[predicate]` cannot be viewed further: put the predicate last")
+        return Tensor(view, self.contents)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        """Indexing alone would never stop, since a view may be out of bounds until it is used."""
+        return map(self.__getitem__, range(len(self)))
 
     def __setitem__(self, key: object, value: object) -> None:
         self.FUNCTIONS["assign"](self[key], value)
 
     def reshape(self, shape: Sequence[int] | int, *more: int) -> Tensor:
         sizes = (*shape, *more) if isinstance(shape, Sequence) else (shape, *more)
-        return Tensor(self.place.reshape(sizes), self.contents)
+        return self._viewing(self.place.reshape(sizes))
 
     def view(self, dtype: object) -> Tensor:
-        return Tensor(self.place.view(dtype), self.contents)
+        return self._viewing(self.place.view(dtype))
 
     def expand_dims(self, axis: int | Sequence[int]) -> Tensor:
-        return Tensor(broadcasting.expand_dims(self.place, axis), self.contents)
+        return self._viewing(broadcasting.expand_dims(self.place, axis))
 
     def broadcast_to(self, shape: Sequence[int]) -> Tensor:
         """A view, unless it repeats a tile across partitions."""
-        view, sizes = self.unwrapped(), arguments.shape(shape)
+        view, sizes = unmasked(self, "broadcast_to"), arguments.shape(shape)
         if view.buffer.on_chip and broadcasting.broadcasts_to(view.shape, sizes):
             return Tensor(broadcasting.stretched(view, sizes))
         padded = (1,) * (len(sizes) - view.ndim) + view.shape
@@ -262,6 +273,14 @@ def as_tensor(value: object, function: str) -> Tensor:
         return as_tensor(Operand.FUNCTIONS["iota"](value, dtypes.int32), function)
     message = f"{function}: expected a tensor, found {describe(value)}"
     raise error_here(message, kind=KernelTypeError)
+
+
+def unmasked(value: object, function: str) -> NkiTensor:
+    """The view of an operand that no mask can apply to."""
+    tensor = as_tensor(value, function)
+    if tensor.mask is not None:
+        raise error_here(f"{function}: this operand cannot be written `tile[predicate]`")
+    return tensor.unwrapped()
 
 
 def as_result(value: Wrapper) -> NkiTensor:

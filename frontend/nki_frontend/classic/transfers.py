@@ -99,7 +99,7 @@ def store(
     """Write a tile, or a number, to `dst`."""
     if is_number(value):
         target = as_tensor(dst, "store")
-        if mode is OutOfBoundsMode.error or not target.place.is_indirect():
+        if not name and (mode is OutOfBoundsMode.error or not target.place.is_indirect()):
             assign(target[Mask.of([] if mask is None else mask)], value)
             return
         value = _filled_like(target, value)

@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import Parameter
 from typing import Any
-from weakref import WeakSet
 
 from nki_dialect.diagnostics import Code, Frame, KernelTypeError, RuleError
 from nki_dialect.enums import HBM
 from nki_dialect.lattice.metaclasses import tensor_type
-from nki_dialect.tracer.recorder import ACTIVE, Recorder, active
+from nki_dialect.tracer.recorder import ACTIVE, active
 from nki_dialect.tracer.records import Storage
 from nki_dialect.tracer.sites import locating
 from nki_dialect.tracer.tensor import NkiTensor
@@ -28,12 +27,9 @@ from nki_frontend.contracts.constraints import (
     match,
 )
 from nki_frontend.contracts.strings import Namespace, innermost
-from nki_frontend.trees import map_leaves
+from nki_frontend.trees import leaves_of
 
 _RESULT = "return"
-
-UNREPEATABLE: WeakSet[Recorder] = WeakSet()
-"""The traces that read what no fingerprint covers: an annotation's text, a file or a tile."""
 
 
 class Contract:
@@ -72,7 +68,7 @@ class Contract:
         if isinstance(annotation, str):
             annotation = self._namespace.evaluate(annotation, lambda v: bool(constraint_of(v)))
             if annotation is not None and (recorder := ACTIVE.get()) is not None:
-                UNREPEATABLE.add(recorder)
+                recorder.is_repeatable = False
         constraint, parameter = constraint_of(annotation), self.signature.parameters.get(name)
         if constraint is None or parameter is None:
             return constraint
@@ -116,7 +112,7 @@ class Contract:
         leaves: list[object] = []
         frozen: Counter[Storage] = Counter()
         for name, value in arguments.items():
-            map_leaves(value, lambda _, leaf: leaves.append(leaf))
+            leaves += leaves_of(value)
             for view, modifiers in _modifiers(self._matched(name, value)):
                 if Modifiers.Mutable in modifiers and view.storage in active().immutable:
                     message = f"{_subject(name)} must be Mutable, found an Immutable tensor"

@@ -11,12 +11,10 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument
 
-from nki_dialect.analysis.access import accesses
 from nki_dialect.dtypes import find_dtype
 from nki_dialect.files import replacing
-from nki_dialect.ops.fields import Use
-from nki_dialect.ops.instruction import Instruction
 from nki_frontend.tools.array_files import write_npy, write_npz, write_safetensors
+from nki_interpreter.executable import is_written
 from nki_interpreter.memory import Array
 from nki_lowering.command import UsageError
 
@@ -30,9 +28,7 @@ def result_names(function: FuncOp) -> list[str]:
 
 def updated_arguments(function: FuncOp) -> list[BlockArgument]:
     """Those that the kernel writes. They follow its results among the outputs."""
-    instructions = (op for op in function.walk() if isinstance(op, Instruction))
-    written = {use.root for op in instructions for use in accesses(op) if Use.WRITE in use.use}
-    return [argument for argument in function.args if argument in written]
+    return list(filter(is_written, function.args))
 
 
 def format_array(name: str, array: Array) -> Iterator[str]:

@@ -17,11 +17,10 @@ from nki_dialect.ops.memory import Allocation
 from nki_frontend.activation import activate
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.review import review
-from nki_frontend.tensors import as_array
+from nki_frontend.tensors import as_array, is_tensor
 from nki_frontend.tools.comparison import (
     Comparison,
     Tolerance,
-    arrays_in,
     call_reference,
     compare_all,
 )
@@ -30,6 +29,7 @@ from nki_frontend.tools.progress_bar import showing_progress
 from nki_frontend.tools.run_options import parse_options, settle_options
 from nki_frontend.tools.sources import UsersCodeError, is_python, load_function, users_code
 from nki_frontend.tools.subject import PythonSubject, Subject, TextSubject
+from nki_frontend.trees import leaves_of
 from nki_interpreter.memory import Array
 from nki_interpreter.timing import Estimate
 from nki_lowering.command import UsageError, exit_status
@@ -132,9 +132,10 @@ def _lower_or_report(subject: Subject, options: argparse.Namespace, outcome: _Ou
 def _run(subject: Subject, reference: bool) -> tuple[dict[str, Array], dict[str, Array]]:
     """The results, and the arguments that the kernel has updated."""
     tensors = list(subject.tensors.values())
-    results = arrays_in(subject.program.run(*tensors, reference=reference))
+    results = filter(is_tensor, leaves_of(subject.program.run(*tensors, reference=reference)))
     updated = {name: as_array(name, tensors[index]) for name, index in subject.updated.items()}
-    return dict(zip(result_names(subject.function), results, strict=True)), updated
+    named = zip(result_names(subject.function), results, strict=True)
+    return {name: as_array(name, result) for name, result in named}, updated
 
 
 def _dumped(subject: Subject, file: str | None, line: int) -> dict[str, Array]:

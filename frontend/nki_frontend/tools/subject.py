@@ -7,6 +7,7 @@ import inspect
 import sys
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 
 from xdsl.dialects.func import FuncOp
 
@@ -129,7 +130,7 @@ class PythonSubject(Subject):
         try:
             kernel = jit(kernel, platform_target=options.target)
             self._kernel = kernel[options.grid] if options.grid else kernel
-            self._launch = self._kernel._launch((), self.arguments)
+            self._launch = self._kernel._launch(*self._call())
         except KernelError as error:
             hint = "tensors are given with -i, and other arguments with --arg"
             raise UsageError(f"{error.findings[0].message}; {hint}") from None
@@ -141,6 +142,14 @@ class PythonSubject(Subject):
         left = [name for name in names if name not in given]
         given |= make_arguments(left, options.input, options.seed, shapes_only=options.shapes_only)
         return {name: given[name] for name in (*names, *given) if name in given}
+
+    def _call(self) -> tuple[tuple[object, ...], dict[str, object]]:
+        """The arguments that must be given by position, and the others."""
+        named = dict(self.arguments)
+        parameters = inspect.signature(self._kernel.__wrapped__).parameters.values()
+        leading = (one for one in parameters if one.kind is one.POSITIONAL_ONLY)
+        values = (named.pop(one.name, one.default) for one in leading)
+        return tuple(takewhile(lambda value: value is not inspect.Parameter.empty, values)), named
 
     @cached_property
     def source(self) -> Program:

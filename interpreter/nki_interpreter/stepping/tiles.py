@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from nki_dialect.ops.memory import Address, Allocation, Placement
+from nki_dialect.ops.memory import Address, Allocation, Placement, label_of
 from nki_dialect.types import tensor_type
 from nki_interpreter.memory import Array, Machine, Tensor
 
@@ -45,8 +45,7 @@ class Tile(Tensor):
 
     @property
     def label(self) -> str:
-        owner = self.root.owner
-        return owner.label if isinstance(owner, Allocation) else self.root.name_hint or "argument"
+        return label_of(self.root)
 
     @property
     def definition(self) -> Operation:

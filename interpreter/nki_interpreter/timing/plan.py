@@ -13,13 +13,13 @@ from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.effects import new_variable
 from nki_dialect.diagnostics import Frame, RuleError, call_stack
 from nki_dialect.enums import Engine
+from nki_dialect.markers import REORDERED
 from nki_dialect.ops import AccessPatternOp, ContinueOp, ForOp, IfOp, MemberOp, WhileOp
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
 from nki_dialect.ops.cores import CoreBarrierOp, SendRecvOp
 from nki_dialect.ops.directives import NoReorderDirective
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
-from nki_dialect.speeds import REORDERED_ATTRIBUTE
 from nki_dialect.targets import target_of
 from nki_interpreter.timing import periods, resources
 from nki_interpreter.timing.nodes import Branch, Decision, Loop, Node, Plan, Step, ticks
@@ -61,7 +61,7 @@ class _Planner:
         self.core = 0
         self.frames: dict[tuple[int, int], Frame] = {}
         module = function.parent_op()
-        self.is_reordered = module is not None and REORDERED_ATTRIBUTE in module.attributes
+        self.is_reordered = module is not None and REORDERED in module.attributes
 
     def programs(self, function: FuncOp) -> list[list[Node]]:
         """A grid of as many programs as the target has cores runs in parallel."""

@@ -11,7 +11,7 @@ from xdsl.ir import SSAValue
 
 from nki_dialect.enums import Engine, Space
 from nki_dialect.ops.instruction import MachineState
-from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.ops.memory import Allocation, Placement, label_of
 from nki_interpreter.timing.nodes import TICKS_PER_SECOND, Place, Port, Step
 from nki_interpreter.timing.waits import Reason, Wait
 
@@ -141,10 +141,7 @@ def _name(place: Place) -> str:
     if isinstance(place.store, MachineState):
         return f"the {place.store.label}"
     assert isinstance(place.tensor, SSAValue)
-    owner = place.tensor.owner
-    return (
-        f"`{owner.label if isinstance(owner, Allocation) else place.tensor.name_hint or 'input'}`"
-    )
+    return f"`{label_of(place.tensor)}`"
 
 
 def _instruction(step: Step) -> str:

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from nki_dialect.analysis.liveness import Lifetime, Timeline
 from nki_dialect.enums import Space
@@ -58,7 +58,7 @@ class Graph:
 
     def __init__(self, timeline: Timeline, space: Space, target: Target) -> None:
         self.timeline, self.space, self.target = timeline, space, target
-        self._alignment = target.alignment(space)
+        self._alignment, self._aligned = target.alignment(space), partial(target.aligned, space)
         self._ties = Ties(timeline, space, target)
         self.nodes = [
             self._node(tile)
@@ -80,7 +80,7 @@ class Graph:
 
     def _node(self, tile: Lifetime) -> Node:
         ops = self.timeline.sharers.get(tile.op, [tile.op])
-        pitch = tile.op.tile.row_bytes + -tile.op.tile.row_bytes % self._alignment
+        pitch = self._aligned(tile.op.tile.row_bytes)
         height = -(-max(op.tile.rows for op in ops) // self.target.quadrant)
         slots = tile.op.copies if _is_one_run(tile) else 1
         return Node(tile, ops, slots, pitch, height, *self._ties.group_of(tile))
@@ -90,7 +90,7 @@ class Graph:
             return 0, node.slots * node.pitch
         start = node.lifetime.address[1]
         end = start + node.op.tile.row_bytes
-        return start - start % self._alignment, end + -end % self._alignment
+        return start - start % self._alignment, self._aligned(end)
 
     def lanes_of(self, node: Node, band: int) -> range:
         """The lanes that a node takes if it starts in `band`."""

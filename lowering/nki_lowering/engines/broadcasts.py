@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import UnitAttr, UnknownLoc
+from xdsl.dialects.builtin import UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -19,8 +19,8 @@ from nki_dialect import dtypes
 from nki_dialect.affine import ZERO, Expr
 from nki_dialect.analysis.access import Access
 from nki_dialect.enums import Axis, Engine, Space
+from nki_dialect.markers import BROADCAST, mark
 from nki_dialect.ops import AccessPatternOp, AllocOp, ForOp, TensorCopyOp, TensorTensorOp
-from nki_dialect.ops.costs import BROADCAST_ATTRIBUTE
 from nki_dialect.ops.shuffles import StreamShuffleOp
 from nki_dialect.targets import Target, target_of
 from nki_dialect.types import TensorType
@@ -111,7 +111,7 @@ def _in_psum(tile: TensorType, shape: tuple[int, ...]) -> TensorType:
 def _leave_in_psum(found: _Broadcast) -> None:
     for value in (found.tile.result, found.shuffle.dst):
         Rewriter.replace_value_with_new_type(value, _in_psum(value.type, value.type.shape))
-    found.shuffle.attributes[BROADCAST_ATTRIBUTE] = UnitAttr()
+    mark(found.shuffle, BROADCAST)
 
 
 def _pass_through_psum(found: _Broadcast, columns: int, target: Target) -> None:
@@ -135,7 +135,7 @@ def _pass_through_psum(found: _Broadcast, columns: int, target: Target) -> None:
     place = view(found.tile.result, (ZERO, first), whole.strides, whole.rows)
     mask = found.shuffle.shuffle_mask
     shuffle = StreamShuffleOp.of(dst=band.results[0], src=piece.results[0], shuffle_mask=mask)
-    shuffle.attributes[BROADCAST_ATTRIBUTE] = UnitAttr()
+    mark(shuffle, BROADCAST)
     quadrants.block.add_ops([band, shuffle])
     copy = TensorCopyOp.of(dst=place.results[0], src=bank.result)
     pieces.block.add_ops([bank, piece, quadrants, place, copy])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -46,7 +46,7 @@ class Budget:
     ) -> None:
         self._function, self._outline = function, outline
         target = target_of(function)
-        self._capacity, self._alignment = target.capacity(space), target.alignment(space)
+        self._capacity, self._aligned = target.capacity(space), partial(target.aligned, space)
         self._residents = [tile for tile in outline.lives if tile.tile.space is space]
         self._wishes = list(self._ranked([t for t in tiles if t.site.space is space]))
 
@@ -100,7 +100,7 @@ class Budget:
                     yield Grant(tile, copies)
 
     def _size(self, tile: Allocation) -> int:
-        return tile.tile.row_bytes + -tile.tile.row_bytes % self._alignment
+        return self._aligned(tile.tile.row_bytes)
 
     def _slot(self, ring: Recurrence) -> int:
         return max(map(self._size, ring.turns))

@@ -123,7 +123,7 @@ def _effects(body: Body, state_read: Container[MachineState]) -> dict[Slot, list
         if op.dialect_name() != "nki" and not is_side_effect_free(op):
             raise LeftAloneError(f"the effects of {op.name} at {line_of(op)} are unknown")
     found: dict[Slot, list[Effect]] = {}
-    for effect in carried_effects(body.block.ops, body.block):
+    for effect in carried_effects(body.block):
         if isinstance(effect.store, MachineState) and effect.store not in state_read:
             continue
         if effect.access and isinstance(tile := effect.access.root.owner, Allocation):

@@ -24,7 +24,6 @@ from nki_frontend.api import isa, memory
 from nki_frontend.api.dtypes import static_cast
 from nki_frontend.api.functions.operands import dtype_or, tensor, tile
 from nki_frontend.api.functions.transfers import assign
-from nki_frontend.contracts.contract import UNREPEATABLE
 from nki_interpreter.memory import Array
 
 if TYPE_CHECKING:
@@ -106,7 +105,7 @@ def shared_constant(constant: ArrayLike | os.PathLike[str], dtype: object = None
 
 
 def _read(path: str | os.PathLike[str]) -> Array:
-    UNREPEATABLE.add(active())  # the file may change before the next launch
+    active().is_repeatable = False  # the file may change before the next launch
     try:
         with open(path, "rb") as file:
             return np.lib.format.read_array(file, allow_pickle=False)

@@ -154,7 +154,7 @@ def _is_same_view(first: NkiTensor, second: NkiTensor) -> bool:
         rows = place(view.rows) if isinstance(view, GatherView) else None
         steps = [(stride, size) for stride, size in view.get_pattern() if size > 1]
         shifts = [
-            (place(index) if isinstance(index, NkiTensor) else index.storage, stride)
+            (place(index) if isinstance(index, NkiTensor) else index.formula, stride)
             for index, stride, _, _ in view.shifts
         ]
         return view.storage, view.dtype, view.offset, steps, rows, shifts

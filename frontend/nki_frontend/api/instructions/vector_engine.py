@@ -9,11 +9,12 @@ from nki_dialect.enums import (
     Engine,
     ReduceCommand,
 )
-from nki_dialect.operators import Operator
+from nki_dialect.operators import Operator, unaliased
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.calls import record
 from nki_dialect.tracer.handles import NkiInstruction
 from nki_dialect.tracer.masked_copies import record_masked_copy
+from nki_dialect.tracer.reporting import warn_here
 from nki_dialect.tracer.tensor import NkiTensor
 from nki_frontend.api.instructions.operands import Operand
 
@@ -75,6 +76,8 @@ def tensor_scalar(
     name: str | None = None,
 ) -> NkiInstruction:
     """`dst = (data <op0> operand0) <op1> operand1`. A `reverse` flag swaps an operator's sides."""
+    if engine is Engine.gpsimd and unaliased(op0) is not Operator.rsqrt:
+        warn_here("tensor_scalar: the vendor allows the gpsimd engine only for rsqrt")
     return record(
         ops.TensorScalarOp,
         name,

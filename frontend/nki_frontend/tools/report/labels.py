@@ -6,12 +6,11 @@ import os
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
 
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.usage import memory_use
 from nki_dialect.ops.instruction import NAME_ATTRIBUTE, Instruction
-from nki_dialect.ops.memory import Allocation
+from nki_dialect.ops.memory import label_of
 from nki_dialect.targets import target_of
 from nki_dialect.types import TensorType
 from nki_interpreter.timing import Estimate
@@ -33,11 +32,7 @@ def instruction_name(op: Instruction) -> str:
 
 
 def operand_names(op: Instruction) -> str:
-    return ", ".join(f"{access.field}={_tensor_name(access.root)}" for access in accesses(op))
-
-
-def _tensor_name(root: SSAValue) -> str:
-    return root.owner.label if isinstance(root.owner, Allocation) else root.name_hint or "argument"
+    return ", ".join(f"{access.field}={label_of(access.root)}" for access in accesses(op))
 
 
 def file_name(file: str) -> str:
