@@ -47,7 +47,7 @@ def check(body, nanoseconds, *, within=1e-5, effort=2000):
     (function,) = kernels(program(body).module)
     plan = make_plan(function, RunTimeFacts())
     core = Core(plan, extrapolate=True)
-    core.run(plan.body)
+    core.run(plan.programs[0])
     assert core.finish / 1000 == pytest.approx(nanoseconds, rel=within)
     assert core.effort < effort
     return core.counts

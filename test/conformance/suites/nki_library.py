@@ -31,7 +31,8 @@ def run(checkout, path, options):
     only_large = any(option.startswith("--large-cases") for option in options)
 
     def on(target, *selection, any_size=only_large):
-        arguments = ["-p", "suites.nki_library_harness", "-m", marks, "--test-mode=simulation"]
+        arguments = ["-p", "suites.nki_library_shortcuts", "-p", "suites.nki_library_harness"]
+        arguments += ["-m", marks, "--test-mode=simulation"]
         arguments += [f"--platform-target={target}", "--force-local-cleanup"]
         environment = {
             "NEURON_PLATFORM_TARGET_OVERRIDE": target,

@@ -7,7 +7,6 @@ import re
 import sys
 import types
 import zlib
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -27,7 +26,6 @@ _UNUSED_MODULES = [
     "paramiko",
     "plotext",
 ]
-_SAMPLED_GROUPS = 8192
 _UNPUBLISHED_MODULES = ["perf_analysis_private", "scripts", "scripts.remote_lock_scripts"]
 
 # The harness was written for a simulator that is not public. Its modules are ours.
@@ -102,16 +100,6 @@ def pytest_addoption(parser):
         metavar="N",
         help="run only cases that upstream skips for size: one in N, by a hash of the name",
     )
-    parser.addoption(
-        "--sampled-inputs",
-        action="store_true",
-        help="draw the groups of large MX inputs from a small input of upstream's",
-    )
-    parser.addoption(
-        "--blas-references",
-        action="store_true",
-        help="let upstream's reference for an MX matmul sum in BLAS",
-    )
 
 
 def pytest_configure(config):
@@ -120,37 +108,6 @@ def pytest_configure(config):
     Orchestrator._compiled_kernel = None  # it is read in a simulation, but never set
     run = _with_packed_results(Orchestrator._run_simulator_inference)
     Orchestrator._run_simulator_inference = _with_ranks(run)
-    if config.getoption("sampled_inputs"):
-        from test.integration.nkilib.utils import tensor_generators as generators
-
-        generators.generate_stabilized_mx_data = _sampled(generators.generate_stabilized_mx_data)
-    if config.getoption("blas_references"):
-        from test.utils import mx_utils
-
-        einsum = partial(np.einsum, optimize=True)
-        mx_utils.np = types.SimpleNamespace(**vars(np) | {"einsum": einsum})
-
-
-def _sampled(generate):
-    """Upstream draws each group of 8 by 4 values alone, which takes minutes for a large weight."""
-
-    def sample(mx_dtype, shape, val_range=1.0):
-        counts = shape[0] // 8, shape[1] // 4
-        if counts[0] * counts[1] <= _SAMPLED_GROUPS:
-            return generate(mx_dtype, shape, val_range)
-        pools = generate(mx_dtype, (8, 4 * _SAMPLED_GROUPS), val_range)
-        picks = np.random.randint(_SAMPLED_GROUPS, size=counts)  # noqa: NPY002
-        by_group = (pool.reshape(len(pool), _SAMPLED_GROUPS, -1) for pool in pools)
-        return tuple(_tiled(pool, picks) for pool in by_group)
-
-    return sample
-
-
-def _tiled(pool, picks):
-    result = np.empty((len(picks), len(pool), picks.shape[1], pool.shape[2]), pool.dtype)
-    for band, groups in zip(result, picks, strict=True):
-        np.take(pool, groups, axis=1, out=band, mode="wrap")
-    return result.reshape(len(picks) * len(pool), -1)
 
 
 @pytest.hookimpl(trylast=True)
