@@ -356,6 +356,37 @@ def test_two_writes_race_unless_they_are_the_same():
     assert found(nki.jit(kernel)[2], SHAPE_ONLY, True) == [("core-race", "warning")]
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "is_race"),
+    [
+        ("zero store", "zero store", False),
+        ("store", "zero store", False),
+        ("zero store", "store", False),
+        ("zero store barrier read", "zero store barrier read", False),
+        ("zero store", "store zero", True),
+        ("zero store", "zero half", True),
+        ("store barrier", "zero barrier store", True),
+        ("store read", "zero store", True),
+        ("zero store", "zero store read", True),
+    ],
+)
+def test_writes_on_the_way_to_the_same_bits_race_only_with_a_read(first, second, is_race):
+    def kernel(x):
+        out, tile, zeros = hbm(x.shape), fetch(x), nl.zeros(x.shape, x.dtype)
+        steps = {
+            "zero": lambda: nisa.dma_copy(out, zeros),
+            "store": lambda: nisa.dma_copy(out, tile),
+            "half": lambda: nisa.dma_copy(out[:64], tile[:64]),
+            "read": lambda: fetch(out),
+            "barrier": lambda: nisa.core_barrier(out, cores=(0, 1)),
+        }
+        for step in (first, second)[nl.program_id(0)].split():
+            steps[step]()
+        return out
+
+    assert found(nki.jit(kernel)[2], ramp(128, 128)) == [("core-race", "error")] * is_race
+
+
 def test_the_programs_of_a_classic_grid_have_no_order():
     @classic.jit
     def kernel(x, bug):

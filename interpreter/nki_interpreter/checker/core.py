@@ -21,7 +21,7 @@ from nki_interpreter.checker.log import Log, distinct, place_of
 from nki_interpreter.checker.marks import Window
 from nki_interpreter.checker.origins import KEPT, TAKEN, UNDEFINED, UNWRITTEN, Origin
 from nki_interpreter.checker.overlap import Occupancy
-from nki_interpreter.checker.races import Conflict, History
+from nki_interpreter.checker.races import Conflict, History, Overwriting
 from nki_interpreter.checker.shadow import Touch
 from nki_interpreter.checker.survey import Profile, Role, Survey
 from nki_interpreter.engines import Call, Operand, Pointer, lanes_used
@@ -163,7 +163,8 @@ class Checker(Stepper):
                 marks = results.get(role.field)
                 touch = self._write(call, profile, role, touches[role.field], marks, is_known)
                 if role.is_contested:
-                    self._settle_contest(call, touch, *contests[role.field], is_known)
+                    conflicts, overwriting = contests[role.field]
+                    self._history.wrote(op, touch, conflicts, overwriting if is_known else None)
         if profile.has_registers:
             self._write_registers(call, profile, results)
         if op.results:
@@ -387,7 +388,7 @@ class Checker(Stepper):
 
     def _contests(
         self, call: Call, profile: Profile, touches: dict[str, Touch]
-    ) -> dict[str, tuple[list[Conflict], Array | None]]:
+    ) -> dict[str, tuple[list[Conflict], Overwriting | None]]:
         """For each write to shared memory, its rivals, and the bits that it is about to replace."""
         contests = {}
         for role in profile.roles:
@@ -395,22 +396,8 @@ class Checker(Stepper):
                 touch = touches[role.field]
                 conflicts = self._history.conflicts(touch)
                 is_telling = conflicts and self.knows(touch.tile)
-                before = _values(call, touch).copy() if is_telling else None
-                contests[role.field] = conflicts, before
+                contests[role.field] = conflicts, _overwriting(call, touch) if is_telling else None
         return contests
-
-    def _settle_contest(
-        self,
-        call: Call,
-        touch: Touch,
-        conflicts: list[Conflict],
-        before: Array | None,
-        is_known: bool,
-    ) -> None:
-        changed = None
-        if before is not None and is_known:
-            changed = bits(before) != bits(_values(call, touch))
-        self._history.wrote(call.decoded.op, touch, conflicts, changed)
 
     def _report_lost_bits(
         self, op: Instruction, dst: Touch, lost: tuple[Array, Array, Array], marks: Array | None
@@ -432,6 +419,13 @@ def _placed(window: Window, pointer: Pointer, cells_in_row: int) -> Window:
 def _values(call: Call, touch: Touch) -> Array:
     array = call.array(touch.field)
     return array if touch.window.rows is None else array[touch.window.rows]
+
+
+def _overwriting(call: Call, touch: Touch) -> Overwriting:
+    def current() -> Array:
+        return bits(_values(call, touch))
+
+    return Overwriting(current().copy(), current)
 
 
 def _shaped(marks: Array, shape: tuple[int, ...]) -> Array:

@@ -2,12 +2,14 @@
 
 Each core numbers its accesses, and leaves the numbers on the elements. A vector clock says up to
 which number it has heard from each other core, through any chain of meetings. The programs of a
-grid that never meet have no order at all. Two writes of the same bits are no race.
+grid that never meet have no order at all.
+
+Writes alone are no race if both sides leave the same bits, whatever they write on the way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +20,14 @@ from nki_dialect.diagnostics import ERROR, WARNING, Code, note_at
 from nki_dialect.ops import CoreBarrierOp
 from nki_interpreter.checker.log import Log, place_of
 from nki_interpreter.checker.marks import Marks
-from nki_interpreter.checker.shadow import Touch
+from nki_interpreter.checker.shadow import Shadow, Touch
 from nki_interpreter.memory import Array
 from nki_interpreter.stepping import Stepper
 from nki_interpreter.world import Seat, Visit
 
 _WRITES, _READS = 0, 1
+_READ_WRITE, _WRITE_READ = ("reads", "writes"), ("writes", "reads")
+_WRITE_WRITE = "writes", "writes"
 _PERHAPS_SAME = "; that is harmless only if the values are the same"
 _OTHER_TENSORS = " but a barrier whose `data` is another tensor"
 
@@ -41,6 +45,35 @@ class Conflict(NamedTuple):
     """The numbers up to this one came earlier for certain."""
 
 
+class _Race(NamedTuple):
+    verbs: tuple[str, str]
+    """What this core does, and what its rival does."""
+    core: int
+    number: int
+    """That of the rival's access."""
+    excuse: str = ""
+    """Why it is only a warning."""
+
+
+class Overwriting(NamedTuple):
+    """The bits under a write that has rivals."""
+
+    before: Array
+    current: Callable[[], Array]
+
+    def changes(self) -> Array:
+        is_changed: Array = self.before != self.current()
+        return is_changed
+
+
+class _Dispute(NamedTuple):
+    """A write over what a rival left. What counts is whether that is there in the end."""
+
+    bits: Overwriting
+    elements: Array
+    report: Callable[[], None]
+
+
 class History:
     """That of one core."""
 
@@ -53,9 +86,16 @@ class History:
         self.accesses: list[_Access] = []
         self._numbers: dict[Operation, int] = {}
         self._unpublished: list[tuple[Touch, int, int]] = []
+        self._disputes: list[_Dispute] = []
+        self._unsettled: dict[Shadow, Marks] = {}
+        """Where other bits were written, which no read may see: the dispute, counted from 1."""
 
     def publish(self) -> None:
         """Before another core or program runs."""
+        for dispute in self._disputes:
+            if (dispute.bits.changes() & dispute.elements).any():
+                dispute.report()
+        self._disputes, self._unsettled = [], {}
         for touch, kind, number in self._unpublished:
             shadow = touch.shadow
             if self._seat.core not in shadow.histories:
@@ -64,11 +104,14 @@ class History:
         self._unpublished, self._numbers = [], {}
 
     def read(self, op: Operation, touch: Touch) -> None:
+        unsettled = self._unsettled.get(touch.shadow)
+        if unsettled is not None and (number := unsettled.highest(touch.window)):
+            self._disputes[number - 1].report()
         for other in self._others(touch):
             if (number := other.writes.highest(touch.window)) > other.heard:
-                self._report(op, touch, "reads", other, number, "writes", ERROR)
+                self._report(op, touch, _Race(_READ_WRITE, other.core, number))
             elif number > self._guarded(touch, other.core):
-                self._report(op, touch, "reads", other, number, "writes", WARNING, _OTHER_TENSORS)
+                self._report(op, touch, _Race(_READ_WRITE, other.core, number, _OTHER_TENSORS))
         self._note(op, touch, _READS)
 
     def _guarded(self, touch: Touch, core: int) -> int:
@@ -85,20 +128,27 @@ class History:
         ]
 
     def wrote(
-        self, op: Operation, touch: Touch, conflicts: list[Conflict], changed: Array | None
+        self, op: Operation, touch: Touch, conflicts: list[Conflict], bits: Overwriting | None
     ) -> None:
-        """`changed` says which elements got other bits, if that is known."""
+        """`bits` is None if they are not known."""
         for other in conflicts:
             writes, reads = other.writes.read(touch.window), other.reads.read(touch.window)
             rewritten = writes > other.heard
             if (number := int(np.max(reads * ~rewritten))) > other.heard:
-                self._report(op, touch, "writes", other, number, "reads", ERROR)
-            elif changed is None:
-                self._report(
-                    op, touch, "writes", other, int(writes.max()), "writes", WARNING, _PERHAPS_SAME
-                )
-            elif (number := int(np.max(writes * changed))) > other.heard:
-                self._report(op, touch, "writes", other, number, "writes", ERROR)
+                self._report(op, touch, _Race(_WRITE_READ, other.core, number))
+            elif bits is None:
+                number = int(writes.max())
+                self._report(op, touch, _Race(_WRITE_WRITE, other.core, number, _PERHAPS_SAME))
+            elif rewritten.any():
+                changed = bits.changes() & rewritten
+                number = int(np.max(writes * changed) or writes.max())
+                report = self._reporter(op, touch, _Race(_WRITE_WRITE, other.core, number))
+                self._disputes.append(_Dispute(bits, rewritten, report))
+                if np.max(reads * changed) > other.heard:
+                    report()
+                elif changed.any():
+                    unsettled = self._unsettled.setdefault(touch.shadow, touch.shadow.blank())
+                    unsettled.write(touch.window, len(self._disputes))
             other.writes.write(touch.window, 0)
             other.reads.write(touch.window, 0)
         self._note(op, touch, _WRITES)
@@ -121,32 +171,32 @@ class History:
             self._numbers[op] = len(self.accesses)
         self._unpublished.append((touch, kind, self._numbers[op]))
 
-    def _report(
-        self,
-        op: Operation,
-        touch: Touch,
-        verb: str,
-        conflict: Conflict,
-        number: int,
-        other_verb: str,
-        severity: str,
-        remark: str = "",
-    ) -> None:
-        if not self._log.is_new(Code.CORE_RACE, op):
-            return
-        other = self._peers[Seat(self._seat.rank, conflict.core)].accesses[number - 1]
-        if (lines := frozenset((op.location, other.op.location))) in self._log.racing_lines:
-            return  # as when each core reads what the other writes
-        if severity == ERROR:
-            self._log.racing_lines.add(lines)
-        me, rival = (f"program {', '.join(map(str, p))}" for p in (self._stepper.program, other[1]))
-        message = (
-            f"{me} {verb} elements of `{touch.tile.label}` that {rival} {other_verb}, "
-            f"and nothing orders the two{remark}"
-        )
-        notes = [note_at(other.op, f"{rival} {other_verb} them here"), place_of(touch.tile)]
-        position = self._stepper.nest.position()
-        self._log.report(Code.CORE_RACE, severity, op, message, touch.tile.label, position, notes)
+    def _report(self, op: Operation, touch: Touch, race: _Race) -> None:
+        self._reporter(op, touch, race)()
+
+    def _reporter(self, op: Operation, touch: Touch, race: _Race) -> Callable[[], None]:
+        """It tells of the race as the run stands now, whenever it is called."""
+        other = self._peers[Seat(self._seat.rank, race.core)].accesses[race.number - 1]
+        programs, position = (self._stepper.program, other.program), self._stepper.nest.position()
+
+        def report() -> None:
+            lines, log = frozenset((op.location, other.op.location)), self._log
+            # The same lines meet again when each core reads what the other writes.
+            if not log.is_new(Code.CORE_RACE, op) or lines in log.racing_lines:
+                return
+            if not race.excuse:
+                log.racing_lines.add(lines)
+            me, rival = (f"program {', '.join(map(str, program))}" for program in programs)
+            label, (ours, theirs) = touch.tile.label, race.verbs
+            message = (
+                f"{me} {ours} elements of `{label}` that {rival} {theirs}, "
+                f"and nothing orders the two{race.excuse}"
+            )
+            notes = [note_at(other.op, f"{rival} {theirs} them here"), place_of(touch.tile)]
+            severity = WARNING if race.excuse else ERROR
+            log.report(Code.CORE_RACE, severity, op, message, label, position, notes)
+
+        return report
 
 
 def synchronise(histories: Mapping[Seat, History], visits: Mapping[Seat, Visit]) -> None:
