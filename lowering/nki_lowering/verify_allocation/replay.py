@@ -10,11 +10,12 @@ import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from nki_dialect import limits
 from nki_dialect.affine import Division, Expr, Predicate
 from nki_dialect.analysis.ranges import Ranges, loop_of
 from nki_dialect.enums import Comparison
@@ -24,6 +25,16 @@ from nki_lowering.verify_allocation.conditions import predicates_of
 State = TypeVar("State")
 
 _LONGEST_RUN_TIME_PERIOD = 256
+
+
+class Bounded(NamedTuple):
+    """An index whose values all mean the same outside `range(end)`, where it is out of bounds."""
+
+    index: Expr
+    end: int
+
+
+Followed = Expr | Bounded | Predicate
 
 
 def is_counted(variable: SSAValue) -> bool:
@@ -86,7 +97,7 @@ class Replay(ABC, Generic[State]):
     def __init__(
         self,
         instructions: Iterable[Operation],
-        followed: Iterable[Expr | Predicate],
+        followed: Iterable[Followed],
         *,
         every_test: bool,
     ) -> None:
@@ -94,19 +105,22 @@ class Replay(ABC, Generic[State]):
         self.blocks = outline(instructions)
         self.values: dict[SSAValue, int] = {}
         self.tests = {op: _tests_of(op) for ops in self.blocks.values() for op in ops if op.regions}
+        self._most_iterations = limits.TRACED.value()
         self._followed: set[Expr] = set()
         self._periods: dict[SSAValue, int] = {}
         """After how many iterations all that is followed repeats, or 0 if it never does."""
         self._thresholds: dict[SSAValue, list[Predicate]] = defaultdict(list)
         """The tests that do not repeat. They hold, or fail, for long stretches."""
+        self._drifting: dict[SSAValue, set[Bounded]] = defaultdict(set)
         for index in followed:
             self._follow(index)
         for test in (test for tests in self.tests.values() for test in tests or ()):
             if every_test or self._periods.keys() >= set(test.difference.variables()):
                 self._follow(test)
 
-    def _follow(self, subject: Expr | Predicate) -> None:
+    def _follow(self, subject: Followed) -> None:
         index = subject.difference if isinstance(subject, Predicate) else subject
+        index = index.index if isinstance(index, Bounded) else index
         if not index.terms or not _is_knowable(index):
             return
         self._followed.add(index)
@@ -119,6 +133,8 @@ class Replay(ABC, Generic[State]):
             period, change = _drift(index, variable)
             if change and isinstance(subject, Predicate):
                 self._thresholds[variable].append(subject)
+            elif change and isinstance(subject, Bounded):
+                self._drifting[variable].add(subject)
             else:
                 self._periods[variable] = 0 if change else math.lcm(self._periods[variable], period)
 
@@ -193,7 +209,9 @@ class Replay(ABC, Generic[State]):
         del self.values[loop.index]
         return after
 
-    def _iterate(self, loop: ForOp, indices: Iterable[int], state: State) -> State:
+    def _iterate(self, loop: ForOp, indices: Sequence[int], state: State) -> State:
+        if indices[self._most_iterations :]:
+            raise limits.TRACED.exceeded("the loop is too long to verify").at_op(loop)
         for self.values[loop.index] in indices:
             state = self.block(loop.block, state)
         return state
@@ -205,7 +223,11 @@ class Replay(ABC, Generic[State]):
             return self._iterate(loop, indices, state)
         ranges = Ranges({index: (value, value) for index, value in self.values.items()})
         ranges[loop.index] = indices[0], indices[-1]
-        if any(ranges.decide(test) is None for test in self._thresholds[loop.index]):
+        reached = [(*ranges.of(index), end) for index, end in self._drifting[loop.index]]
+        if any(low >= 0 and high < end for low, high, end in reached):
+            return self._iterate(loop, indices, state)
+        undecided = (ranges.decide(test) is None for test in self._thresholds[loop.index])
+        if any(high >= 0 and low < end for low, high, end in reached) or any(undecided):
             half = len(indices) // 2
             return self._count(loop, indices[half:], self._count(loop, indices[:half], state))
         while len(indices) >= period:

@@ -19,7 +19,7 @@ from nki_dialect.ops.fields import Condition, Use
 from nki_dialect.ops.instruction import PSUM_ACCUMULATION
 from nki_lowering.verify_allocation.areas import Area, Box, run_of_bits
 from nki_lowering.verify_allocation.damage import Culprit, Damage
-from nki_lowering.verify_allocation.replay import Replay, is_counted
+from nki_lowering.verify_allocation.replay import Bounded, Followed, Replay, is_counted
 from nki_lowering.verify_allocation.report import Clobber
 from nki_lowering.verify_allocation.tiles import Tile, Touch
 
@@ -88,7 +88,7 @@ class Watch(Replay[_State]):
         self.displacers: dict[int, Culprit] = {}
         self.touches: dict[Operation, list[Touch]] = defaultdict(list)
         self.selectors: dict[Touch, Expr] = {}
-        followed: list[Expr | Predicate] = []
+        followed: list[Followed] = []
         for touch in sorted(touches, key=lambda touch: (touch.position, touch.access.field)):
             tile, access = touch.tile, touch.access
             is_victim = tile in self.victims
@@ -99,9 +99,10 @@ class Watch(Replay[_State]):
             self.selectors[touch] = (
                 access.member if by_member else access.member % len(tile.addresses)
             )
-            followed += [self.selectors[touch], *tile.addresses[0]]
+            followed += [Bounded(self.selectors[touch], tile.members), *tile.addresses[0]]
             if closely and (is_victim or tile.is_pinned):
-                followed += [access.partition, access.offset]
+                followed.append(Bounded(access.partition, tile.type.rows))
+                followed.append(Bounded(access.offset, tile.type.row_bytes))
                 followed += [Predicate(test, Comparison.GT) for test in _conditions(touch)]
         super().__init__(self.touches, followed, every_test=closely)
 
