@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,6 +17,8 @@ from nki_dialect.tracer.layout import Layout, layout_of
 from nki_dialect.tracer.recorder import out_of_bounds
 from nki_dialect.tracer.sites import locating
 from nki_dialect.types import TensorType
+
+Pairs = Sequence[Sequence[int]]
 
 
 class PlacedPattern(NamedTuple):
@@ -41,6 +45,18 @@ class PlacedPattern(NamedTuple):
         if high < low:
             out_of_bounds("ap: the pattern is out of bounds at every run-time offset")
         return low, high
+
+
+def in_storage_terms(
+    view: Layout, whole: TensorType, pattern: Pairs, dtype: DType, offset: int
+) -> tuple[Pairs, int]:
+    """A pattern may count partitions by the width of a dense view, as if that were the tile."""
+    (stride, rows), *free = arguments.pattern(pattern)
+    width = math.prod(view.shape[1:]) * view.dtype.itemsize
+    if rows == 1 or stride * dtype.itemsize != width:
+        return pattern, offset
+    extent, (skipped, within) = whole.row_bytes // dtype.itemsize, divmod(offset, stride)
+    return ((extent, rows), *free), skipped * extent + within
 
 
 def place_pattern(

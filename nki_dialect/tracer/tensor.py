@@ -23,7 +23,7 @@ from nki_dialect.tracer.keys import (
     selection,
 )
 from nki_dialect.tracer.layout import Layout, layout_of
-from nki_dialect.tracer.patterns import place_pattern
+from nki_dialect.tracer.patterns import in_storage_terms, place_pattern
 from nki_dialect.tracer.peeking import Peekable
 from nki_dialect.tracer.recorder import active, out_of_bounds
 from nki_dialect.tracer.records import Boundary, Scope, Storage
@@ -311,6 +311,11 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
         if dtype.itemsize != self.dtype.itemsize and self.is_indirect():
             raise error_here(f"{method}: a view with a run-time offset keeps its element size")
 
+    def _is_a_dense_strip(self) -> bool:
+        """Whether it takes a run of each of its partitions, and not all."""
+        is_narrower = self.layout.on_chip and self.size < len(self) * self.strides[0]
+        return is_narrower and self.is_contiguous()
+
     def ap(
         self,
         pattern: Sequence[Sequence[int]],
@@ -328,7 +333,11 @@ class NkiTensor(Peekable, tensor, metaclass=concrete_tensor_type):
         new_dtype = self.dtype if dtype is None else arguments.dtype(dtype)
         self._check_element_size(new_dtype, "ap")
         start = rescale(self.start, self.layout, new_dtype, "the offset")
-        start += 0 if offset is None else arguments.integer(offset, "`offset`")
+        further = 0 if offset is None else arguments.integer(offset, "`offset`")
+        if self._is_a_dense_strip():
+            whole = self.storage.type
+            pattern, further = in_storage_terms(self.layout, whole, pattern, new_dtype, further)
+        start += further
         gathers = vector_offset is not None
         placed = place_pattern(
             self.storage.type, pattern, new_dtype, self.partition, start, gathers

@@ -155,3 +155,11 @@ def test_the_gpsimd_engine_is_documented_only_for_rsqrt():
 
     assert nki.check(kernel)(X + 1, nl.rsqrt, None) == []
     assert [finding.code for finding in nki.check(kernel)(X, nl.add, 1.0)] == ["unsupported-form"]
+
+
+@pytest.mark.parametrize(("width", "offset"), [(4, 4 + 1), (2, 2 + 1)], ids=["tile's", "view's"])
+def test_a_pattern_on_some_columns_counts_partitions_by_either_width(width, offset):
+    def kernel(x):
+        return stored(nl.load(x)[:, 2:].ap([[width, 3], [1, 1]], offset))
+
+    assert_array_equal(nki.simulate(kernel)(X), X[1:, 3:])
