@@ -30,7 +30,7 @@ _LONGEST_RUN_TIME_PERIOD = 256
 class Bounded(NamedTuple):
     """An index whose values all mean the same outside `range(end)`, where it is out of bounds."""
 
-    index: Expr
+    position: Expr
     end: int
 
 
@@ -120,7 +120,7 @@ class Replay(ABC, Generic[State]):
 
     def _follow(self, subject: Followed) -> None:
         index = subject.difference if isinstance(subject, Predicate) else subject
-        index = index.index if isinstance(index, Bounded) else index
+        index = index.position if isinstance(index, Bounded) else index
         if not index.terms or not _is_knowable(index):
             return
         self._followed.add(index)
