@@ -58,7 +58,7 @@ class _CpuSimulate:
         self.kernel = nki_frontend.jit(kernel, platform_target=os.environ["NKI_NC_VERSION"])
 
     def __getitem__(self, cores):
-        return nki_frontend.simulate(self.kernel[cores])
+        return lambda **inputs: nki_frontend.simulate(self.kernel[cores])(**_copied(inputs))
 
 
 class _ParserFrontend:
@@ -201,7 +201,10 @@ def _with_ranks(run_one_rank):
 
 def _inputs_of(case, rank):
     given = case.kernel_input
-    inputs = given if isinstance(given, dict) else given.for_rank(rank)
-    # Ranks may be given the same cache, which each updates in its own memory.
-    inputs = {name: x.copy() if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
+    inputs = _copied(given if isinstance(given, dict) else given.for_rank(rank))
     return {name.removesuffix(".must_alias_input"): value for name, value in inputs.items()}
+
+
+def _copied(inputs):
+    """A chip updates its own copy. The reference, and other ranks, read the same arrays later."""
+    return {name: x.copy("K") if isinstance(x, np.ndarray) else x for name, x in inputs.items()}
