@@ -11,9 +11,12 @@ from numpy.testing import assert_array_equal
 from helpers import assert_gives, fetch, hbm, ops, pinned, psum, ramp, sbuf, scaled, stored
 from nki_dialect import KernelError
 from nki_dialect.affine import Expr
+from nki_dialect.enums import Space
 from nki_dialect.ops import AllocOp
 from nki_dialect.verification import kernels
 from nki_lowering.allocate import allocate, fits
+from nki_lowering.allocate.spilling import Spiller
+from nki_lowering.allocate.trials import Trials
 from paths import evicted, run_both
 
 SBUF_BYTES = 176 * 1024
@@ -215,3 +218,42 @@ def test_pinned_banks_that_one_loop_fills_in_part_and_another_reads_are_free_bef
 
     x = ramp(128, 128) // 4
     assert_gives(kernel, [x], np.tile(x.T @ (x.T @ x[:, :4]), 8))
+
+
+@pytest.mark.parametrize(
+    "rounds",
+    [[slice(None)], [slice(1), slice(None)], [slice(1, None), slice(None)]],
+    ids=["together", "the home first", "the stays first"],
+)
+def test_a_tile_that_waits_in_other_partitions_can_be_spilled_again(rounds):
+    """Only a large kernel gets so far, so the test picks the victims. The first is the home."""
+
+    def kernel(x):
+        out = hbm(x.shape)
+        victim = fetch(x)
+        nisa.tensor_scalar(victim, victim, nl.add, 1.0)
+        nisa.memset(sbuf(x.shape), 0)
+        nisa.tensor_scalar(victim, victim, nl.multiply, 3.0)
+        nisa.dma_copy(dst=out, src=victim)
+        return out
+
+    x = ramp(32, 8)
+    program = traced(kernel, x)
+    (function,) = kernels(program.module)
+    spiller = Spiller(function)
+    (crowded,) = (op for op in function.walk() if op.name == "nki.memset")
+
+    def evict(chosen, parks=False):
+        graph = Trials(function).of(Space.SBUF).graph
+        nodes = [node for node in graph.nodes if node.op is not crowded.operands[0].owner]
+        nodes = [node for node in nodes if spiller.can_evict(node, graph)]
+        order = list(function.walk())
+        nodes = sorted(nodes, key=lambda node: order.index(node.op))[chosen]
+        assert nodes
+        spiller.evict(graph.timeline, nodes, [crowded], {n.op for n in nodes if parks})
+
+    evict(slice(None), parks=True)
+    for chosen in rounds:
+        evict(chosen)
+    program = program.lower("nki-allocate,nki-verify-allocation")
+    assert_array_equal(run_both(program, x), 3 * (x + 1))

@@ -63,7 +63,8 @@ class Spiller:
     def __init__(self, function: FuncOp) -> None:
         self._function = function
         self._stays: dict[Allocation, _Home] = {}
-        self._parked: set[Allocation] = set()
+        self._moved: set[Allocation] = set()
+        """Homes in SBUF, and the stays that have lost theirs."""
         self._stand_ins: set[Allocation] = set()
         self._pending: dict[Instruction, list[_Evicted]] = defaultdict(list)
         self.transfers: set[Instruction] = set()
@@ -79,7 +80,7 @@ class Spiller:
     def can_park(self, node: Node) -> bool:
         """Whether the node's home could be in SBUF, where copies tie it to no partition."""
         op = node.op
-        is_first_move = op not in self._stays and op not in self._parked
+        is_first_move = op not in self._stays and op not in self._moved
         return op.tile.space is Space.SBUF and op.ring is None and is_first_move
 
     def evict(
@@ -100,6 +101,7 @@ class Spiller:
                     op.stop_rotating()
                 else:
                     members[op].add(node.lifetime.member)
+        self._cut_off_stays(members)
         uses = _uses_of(timeline, members)
         planner = None if crowded is None else StayPlanner(self._function, crowded)
         stays: list[tuple[Allocation, _Home, Uses, Stay]] = []
@@ -128,6 +130,12 @@ class Spiller:
         for op in members:
             erase_if_unused(op)
 
+    def _cut_off_stays(self, leaving: Container[Allocation]) -> None:
+        """A stay cannot go back to a home that has left, so it becomes a tile like any other."""
+        for stay in [stay for stay, home in self._stays.items() if home.op in leaving]:
+            del self._stays[stay]
+            self._moved.add(stay)
+
     def _home_of(self, op: Allocation, parks: bool) -> _Home:
         if op in self._stays:
             return self._stays[op]
@@ -136,7 +144,7 @@ class Spiller:
         if REMARKS_ATTRIBUTE in op.attributes:  # the tile itself may be erased
             home.attributes[REMARKS_ATTRIBUTE] = op.attributes[REMARKS_ATTRIBUTE]
         if parks:
-            self._parked.add(home)
+            self._moved.add(home)
         return _Home(home)
 
     def _send_home(self, op: Allocation, home: _Home, part: range, uses: Uses) -> None:
