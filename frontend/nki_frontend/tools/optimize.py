@@ -10,21 +10,21 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nki_dialect.rulebook.releases import RELEASE_VARIABLE
-from nki_dialect.support.files import replacing
-from nki_frontend.activation import activate
 from nki_frontend.exporting.calls import call_for
 from nki_frontend.exporting.exporter import Exporter
-from nki_frontend.launch.compiler_flags import adding_flags
 from nki_frontend.optimizing.driver import Settings, optimize_program
 from nki_frontend.optimizing.results import Optimized
 from nki_frontend.tools.arguments import call_of
-from nki_frontend.tools.destinations import Destinations
-from nki_frontend.tools.inputs import files_named
-from nki_frontend.tools.run_options import add_argument_options
-from nki_frontend.tools.shared_options import Once, add_version_option, check_seed
-from nki_frontend.tools.sources import Source, is_python, users_code
-from nki_frontend.tools.subject import PythonSubject, Subject, opened_subject
-from nki_lowering.command import UsageError, exit_status, output_to_stderr
+from nki_frontend.tools.rewriting_command import (
+    export_options,
+    kernel_parser,
+    opened_kernel,
+    write_source,
+)
+from nki_frontend.tools.shared_options import Once
+from nki_frontend.tools.sources import is_python
+from nki_frontend.tools.subject import PythonSubject, Subject
+from nki_lowering.command import UsageError, exit_status
 from nki_lowering.export import ExportOptions
 
 
@@ -34,20 +34,14 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="nki-optimize",
+    parser = kernel_parser(
+        "nki-optimize",
         description="Search for a faster form of an NKI kernel, and write it as source for the "
         "given shapes. It is checked, and compared with the original, before it is written. All "
         "times are a model's estimates.",
         epilog="Exit status: 0 once it is written, 1 if it cannot be exported, 2 for misuse, 130 "
         "after Ctrl-C, which ends the search and still writes the best so far.",
-        allow_abbrev=False,
     )
-    parser.set_defaults(passes="", python_subset=False)
-    parser.add_argument("file", help="kernel.py, kernel.py:name, IR text, or - for IR on stdin")
-    add_version_option(parser)
-    add_argument_options(parser.add_argument_group("arguments").add_argument)
-
     add = parser.add_argument_group("the search").add_argument
     add("--l2", type=float, metavar="MOST", help="allow this relative L2 error (default: none)")
     add("--candidates", type=int, metavar="N", help="how many to time (default: by the size)")
@@ -73,8 +67,6 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _main(options: argparse.Namespace) -> None:
-    activate()
-    check_seed(options.seed)
     settings = Settings(
         l2=options.l2,
         candidates=options.candidates,
@@ -84,24 +76,10 @@ def _main(options: argparse.Namespace) -> None:
     )
     if problem := settings.misuse():
         raise UsageError(problem)
-    try:
-        exporting = ExportOptions(options.release)
-    except ValueError as error:
-        raise UsageError(error) from None
-    file = Source.parse(options.file).path if is_python(options.file) else Path(options.file)
-    read = [file, *files_named([*options.input, options.fill or ""])]
+    exporting = export_options(options.release)
     written = [("-o", options.output), ("--save-ir", options.save_ir)]
-    destinations = Destinations(written, read, writes_source=True)
-    with (
-        adding_flags(options.compiler_flags),
-        output_to_stderr(),  # what the kernel prints is no part of the result
-        users_code(),
-        destinations.noting_reads(),
-        opened_subject(options) as subject,
-    ):
-        destinations.check()  # a long search should not end in a refusal
+    with opened_kernel(options, written) as subject:
         result = _optimize(subject, exporting, settings)
-        destinations.check()
     _write(result, options)
     if result.interrupted:
         raise KeyboardInterrupt
@@ -117,17 +95,13 @@ def _optimize(subject: Subject, exporting: ExportOptions, settings: Settings) ->
 
 
 def _write(result: Optimized, options: argparse.Namespace) -> None:
-    if options.output:
-        with replacing(options.output) as output:
-            output.write(result.source.encode())
+    if options.output or not options.json:
+        write_source(result.source, options.output)
     if options.save_ir:
         result.original.save(options.save_ir)
     if options.json:
         print(json.dumps(result.to_dict(), indent=2), flush=True)
         return
-    if not options.output:
-        sys.stdout.buffer.write(result.source.encode())
-        sys.stdout.flush()
     print(result.report, file=sys.stderr)
     if result.steps:
         print(_replay(result.pipeline, options), file=sys.stderr)
