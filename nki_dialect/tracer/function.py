@@ -17,7 +17,7 @@ from nki_dialect.ops.control import ScopeKind
 from nki_dialect.rulebook import views
 from nki_dialect.tracer.folding.edges import state_edges
 from nki_dialect.tracer.folding.emit import Emitter, suggest_name
-from nki_dialect.tracer.folding.families import declare_families, name_unpacked_tiles
+from nki_dialect.tracer.folding.families import close_gaps, declare_families, name_unpacked_tiles
 from nki_dialect.tracer.folding.fold import Folder
 from nki_dialect.tracer.folding.unused_tiles import drop_unused_tiles
 from nki_dialect.tracer.recording import scopes
@@ -75,6 +75,7 @@ class FunctionTrace:
         recorder.root.owner = None
         state_edges(recorder)
         name_unpacked_tiles(recorder.escaped)
+        close_gaps(recorder.first_users)
         declare_families(recorder.escaped, drop_unused_tiles(recorder.root))
         folder = Folder()
         folded = folder.scope(recorder.root)

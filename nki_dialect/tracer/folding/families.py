@@ -10,7 +10,7 @@ Invariant: each tile is one member, with its own address, and is declared ahead 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import SSAValue
@@ -23,6 +23,7 @@ from nki_dialect.tracer.recording.records import (
     BlockInserter,
     Loop,
     Record,
+    Region,
     Scope,
     Storage,
     Template,
@@ -39,6 +40,24 @@ def name_unpacked_tiles(escaped: Sequence[Storage]) -> None:
         if len(tiles) == len(site.names):
             for tile, name in zip(tiles, site.names, strict=True):
                 tile.unpacked_as = name
+
+
+def close_gaps(scopes: Iterable[Scope]) -> None:
+    """Take back the names of escaped tiles.
+
+    Only the first iteration allocates a lazy tile that all of them fill. If that used up a name,
+    its own tiles would be named unlike their twins, and it would not fold with the others.
+    """
+    for scope in scopes:
+        gaps = 0
+        records = (item.head if isinstance(item, Region) else item for item in scope.items)
+        for record in records:
+            if isinstance(record, Record) and (storage := record.result):
+                if storage.anchor is None:
+                    storage.name -= gaps
+                else:
+                    gaps += 1
+        scope.next_name -= gaps
 
 
 def declare_families(escaped: Sequence[Storage], unused: Sequence[Storage]) -> None:

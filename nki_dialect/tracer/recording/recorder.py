@@ -61,6 +61,8 @@ class Recorder:
         self.root = self.nesting.scope
         self.templates: dict[Hashable, Template] = {}
         self.escaped: list[Storage] = []
+        self.first_users: set[Scope] = set()
+        """The scopes that allocated a lazy tile which then escaped."""
         self.immutable: set[Storage] = set()
         self.is_classic = False
         self.is_repeatable = True
@@ -126,6 +128,7 @@ class Recorder:
         self.root.release()
         self.loop_watch.release()
         self.latest_row, self.masked_result = None, (None, None, None)
+        self.first_users.clear()
         for table in (self.escaped, self.accumulations, self.visits, self.first_values):
             table.clear()
 
@@ -184,6 +187,8 @@ class Recorder:
             scope, anchor = scope.parent, scope.part_of
         if storage.anchor is None:
             self.escaped.append(storage)
+            if storage.is_lazy:
+                self.first_users.add(storage.home)
         storage.home, storage.anchor = scope, anchor
 
     @staticmethod

@@ -31,6 +31,21 @@ def test_blocks_outlive_the_loop_that_fills_them():
     assert_gives(nki.jit(lambda x: reverse(x, nl.sbuf)), [X], X[::-1])
 
 
+def test_the_iteration_that_first_uses_a_block_folds_with_the_others():
+    @nki.jit
+    def kernel(x):
+        rows, out = nl.ndarray((1, nl.par_dim(8), 4, 6), x.dtype), output(x)
+        for i in nl.affine_range(4):
+            part = rows[0, :, i, :]
+            part[...] = nl.load(x[i]) + 1
+        for i in nl.affine_range(4):
+            nl.store(out[i], rows[0, :, i, :])
+        return out
+
+    assert "nki.unrolled" not in str(kernel.trace(X))
+    assert_gives(kernel, [X], X + 1)
+
+
 def test_blocks_that_exceed_psum_together_are_placed_one_by_one():
     @nki.jit
     def kernel(x):
