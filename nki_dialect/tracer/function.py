@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -10,7 +11,7 @@ from xdsl.ir import Block, Region, SSAValue
 
 from nki_dialect.diagnostics import Frame, location_of
 from nki_dialect.ir.affine import Expr
-from nki_dialect.ir.markers import CLASSIC, mark
+from nki_dialect.ir.markers import CLASSIC, ONE_PROGRAM, mark
 from nki_dialect.ir.optimizations import disable
 from nki_dialect.ir.types import Modifiers, TensorType
 from nki_dialect.ops.control import ScopeKind
@@ -97,6 +98,8 @@ class FunctionTrace:
         function.location = location
         if recorder.is_classic:
             mark(function, CLASSIC)
+        if recorder.asks_for_grid and math.prod(recorder.grid) == 1:
+            mark(function, ONE_PROGRAM)
         disable(function, recorder.disabled)
         recorder.release()
         return function

@@ -16,6 +16,12 @@ from nki_dialect.tracer.recording.sites import error_here
 from nki_frontend.api.ranges import affine_range
 
 
+def _grid() -> tuple[int, ...]:
+    recorder = active()
+    recorder.asks_for_grid = True
+    return recorder.grid
+
+
 def _axis(axis: object) -> int:
     """A kernel without a grid is one program along axis 0."""
     number, rank = arguments.integer(axis, "an axis"), max(program_ndim(), 1)
@@ -34,7 +40,7 @@ def _axes(given: int | Sequence[int]) -> tuple[int, ...]:
 
 def program_ndim() -> int:
     """How many axes the launch grid has: 0 if the kernel was launched without one."""
-    return len(active().grid)
+    return len(_grid())
 
 
 def program_id(axis: int = 0) -> int:
@@ -44,7 +50,7 @@ def program_id(axis: int = 0) -> int:
 
 def num_programs(axes: int | Sequence[int] | None = None) -> int:
     """How many programs lie along the axes, or in the whole grid."""
-    grid = active().grid or (1,)
+    grid = _grid() or (1,)
     return math.prod(grid if axes is None else (grid[axis] for axis in _axes(axes)))
 
 

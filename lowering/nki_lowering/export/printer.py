@@ -19,7 +19,7 @@ from nki_dialect.analysis.traversal import ancestors, keeps_order
 from nki_dialect.diagnostics import Frame, RuleError, call_stack
 from nki_dialect.enums import Axis
 from nki_dialect.ir.affine import ZERO, Expr, Predicate
-from nki_dialect.ir.markers import CLASSIC
+from nki_dialect.ir.markers import CLASSIC, ONE_PROGRAM
 from nki_dialect.ir.source_range import SourceRange
 from nki_dialect.ir.types import tensor_type
 from nki_dialect.ops.control import RegionOp, ScopeKind, is_scope
@@ -48,6 +48,22 @@ def cores_of(function: FuncOp) -> int:
     scopes = (op for op in function.body.ops if isinstance(op, ops.ScopeOp))
     loops = (op for scope in scopes for op in scope.block.ops if isinstance(op, ops.ForOp))
     return next((loop.trips() or 1 for loop in loops if CORES in loop.attributes), 1)
+
+
+def _grid_assertions(function: FuncOp) -> list[ast.stmt]:
+    """A kernel that never asks for its grid does the same in any."""
+
+    def equals(count: ast.expr, number: int) -> ast.expr:
+        return syntax.compare(count, ast.Eq(), ast.Constant(number))
+
+    cores = cores_of(function)
+    has_them = equals(syntax.call("nl.num_programs", ast.Constant(0)), cores)
+    if cores > 1:
+        return [ast.Assert(has_them)]
+    if ONE_PROGRAM not in function.attributes:
+        return []
+    has_no_grid = equals(syntax.call("nl.program_ndim"), 0)
+    return [ast.Assert(ast.BoolOp(ast.Or(), [has_no_grid, has_them]))]
 
 
 def _sink_allocations(function: FuncOp) -> None:
@@ -82,10 +98,7 @@ class Printer:
 
     def module(self) -> ast.Module:
         header, body = self._header, self._block(self._function.body.block)
-        opening = list(header.assertions)
-        if (cores := cores_of(self._function)) > 1:
-            count = syntax.call("nl.num_programs", ast.Constant(0))
-            opening.append(ast.Assert(syntax.compare(count, ast.Eq(), ast.Constant(cores))))
+        opening = [*header.assertions, *_grid_assertions(self._function)]
         opening += self._statements.ordering.declarations()
         kernel = syntax.function(self._name, header.parameters, opening + body, header.defaults)
         kernel.decorator_list.append(syntax.dotted("nki.jit"))

@@ -26,6 +26,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from nki_dialect.analysis.index_recurrences import IndexRecurrence, fits
 from nki_dialect.ir.affine import ZERO
+from nki_dialect.ir.markers import ONE_PROGRAM, mark
 from nki_dialect.ir.signature import GRID_ATTRIBUTE, set_grid
 from nki_dialect.ops import ForOp, ScopeOp, UnrolledOp
 from nki_dialect.ops.base import integers_attribute, integers_in
@@ -68,6 +69,7 @@ def _into_loops(function: FuncOp, programs: Sequence[ScopeOp]) -> None:
     if math.prod(grid) != len(programs):
         grid = [len(programs)]
     function.attributes.pop(GRID_ATTRIBUTE, None)
+    mark(function, ONE_PROGRAM)
     for program in programs:
         number_tags_afresh(program)
 

@@ -37,10 +37,11 @@ from nki_dialect.canonicalization.findings import may_carry_round
 from nki_dialect.chip.targets import target_of
 from nki_dialect.enums import ON_CHIP, Axis, Space
 from nki_dialect.ir.dtypes import float32
-from nki_dialect.ir.markers import CLASSIC
+from nki_dialect.ir.markers import CLASSIC, STATIC
 from nki_dialect.ir.optimizations import Optimization, is_disabled
 from nki_dialect.ir.types import TensorType
-from nki_dialect.ops import DmaCopyOp, ForOp, MatmulOp, UnrolledOp, costs
+from nki_dialect.ops import DmaCopyOp, ForOp, IfOp, MatmulOp, UnrolledOp, costs
+from nki_dialect.ops.control import ScopeKind, is_scope
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation
 from nki_dialect.verification import kernels
@@ -116,8 +117,17 @@ def _merge_narrow_loops(function: FuncOp) -> None:
 
     tiny = target.speeds.initiation_cycles
     loops = [loop for loop in _parallel_loops(function) if _width(loop) >= tiny]
-    innermost = [loop for loop in loops if not any(op.regions for op in loop.block.ops)]
+    innermost = list(filter(_is_innermost, loops))
     _merge(function, innermost, lambda loop: _factors(loop, most(loop)), entirely=False)
+
+
+def _is_innermost(loop: ForOp) -> bool:
+    """The vendor's compiler sees a `static_range` unrolled, even if an export keeps it a loop."""
+    inner = (op for top in loop.block.ops for op in top.walk() if op.regions)
+    return all(
+        is_scope(op, ScopeKind.ITERATION) or (STATIC in op.attributes and not isinstance(op, IfOp))
+        for op in inner
+    )
 
 
 def _parallel_loops(function: FuncOp) -> list[ForOp]:

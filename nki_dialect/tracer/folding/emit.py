@@ -211,6 +211,8 @@ class Emitter:
                     assert loop.kind.axis is not None
                     self._move_to(block, header := self._header(loop))
                     op = self.insert(ForOp.of(loop.kind.axis, ZERO, next(here)))
+                    if loop.kind.is_static:
+                        mark(op, STATIC)
                     suggest_name(op.index, loop.kind.name or header.variable)
                     self._nodes(body, numbers, [*indices, Expr.of(op.index)], op.block)
 
@@ -224,6 +226,8 @@ class Emitter:
             assert outer is not None
             for part in (outer, op):
                 set_number(part, LOOP_ID, self._loop_ids.setdefault(loop.id, len(self._loop_ids)))
+        if loop.kind.is_static:
+            mark(op, STATIC)
         return self.insert(op.direct(loop.kind.directives))
 
 

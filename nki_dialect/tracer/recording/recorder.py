@@ -52,6 +52,7 @@ class Recorder:
         self.grid = grid
         self.program: tuple[int, ...] = ()
         """Which point of the launch grid is being traced."""
+        self.asks_for_grid = False
         self.shared: dict[Hashable, Storage] = {}
         self.shared_counts: Counter[Site] = Counter()
         self.result_stacks: Sequence[Sequence[Frame]] = ()

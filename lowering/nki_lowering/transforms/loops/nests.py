@@ -35,7 +35,7 @@ Parts = Sequence[Sequence[Operation]]
 """All the statements of a body, in order, grouped by the loop that they go to."""
 
 
-def _is_wrapper(op: Operation | None) -> bool:
+def is_wrapper(op: Operation | None) -> bool:
     if not (isinstance(op, UnrolledOp) or is_scope(op, ScopeKind.ITERATION)):
         return False
     assert op is not None
@@ -45,7 +45,7 @@ def _is_wrapper(op: Operation | None) -> bool:
 def flat_ops(block: Block) -> Iterator[Operation]:
     """The ops that the block has after `flatten`."""
     for op in block.ops:
-        yield from flat_ops(op.regions[0].block) if _is_wrapper(op) else [op]
+        yield from flat_ops(op.regions[0].block) if is_wrapper(op) else [op]
 
 
 def is_statement(op: Operation) -> bool:
@@ -68,7 +68,7 @@ def positions(parts: Parts) -> dict[Operation, int]:
 
 def home_of(op: Operation) -> Block:
     """The block of whose `flat_ops` it is one."""
-    while _is_wrapper(parent := op.parent_op()):
+    while is_wrapper(parent := op.parent_op()):
         assert parent is not None
         op = parent
     assert op.parent is not None
@@ -77,7 +77,7 @@ def home_of(op: Operation) -> Block:
 
 def flatten(block: Block) -> None:
     for op in list(block.ops):
-        if _is_wrapper(op):
+        if is_wrapper(op):
             _dissolve(op)
 
 
@@ -143,7 +143,7 @@ def with_tail(loop: ForOp) -> Operation:
 def nest_of(loop: Operation) -> Operation:
     """The loop, with all the ragged ones that it is in a piece or in a tail of."""
     nest: Operation = loop
-    while _is_wrapper(parent := nest.parent_op()):
+    while is_wrapper(parent := nest.parent_op()):
         assert parent is not None
         nest = parent
     return nest

@@ -409,3 +409,20 @@ def test_the_steps_of_a_division_say_what_they_are_for():
         return out
 
     assert "dst=clamped, data=denormal_scale" in exported(inverse, ramp(2, 4) + 1).source
+
+
+@pytest.mark.parametrize("grid", [1, 4])
+def test_a_port_for_one_core_refuses_two_if_the_original_asks_for_its_grid(grid):
+    @classic.jit
+    def share(x):
+        out = cl.ndarray(x.shape, x.dtype, buffer=cl.shared_hbm)
+        rows = cl.ds(cl.program_id(0) * 2, 2)
+        cl.store(out[rows], cl.load(x[rows]))
+        return out
+
+    x = ramp(2 * grid, 4)
+    port = exported(share[grid], x).kernel
+    assert_array_equal(nki.jit(port.__wrapped__)(x), x)
+    with pytest.raises(AssertionError):
+        port[2](x)
+    assert "num_programs" not in exported(ragged_double, x).source

@@ -98,3 +98,22 @@ def test_rows_that_are_set_one_by_one_need_no_transfers():
     expected = x.copy()
     expected[:20, 1::2] = 7, 9
     assert_array_equal(as_fast_a_port(stripes, x).kernel(x), expected)
+
+
+def test_a_loop_is_merged_across_the_static_loops_that_it_holds():
+    @classic.jit
+    def window_sums(x):
+        out = nl.ndarray((2, 128, 8, 8), x.dtype, buffer=nl.shared_hbm)
+        for block in nl.affine_range(2):
+            sums = nl.zeros((128, 8, 8), x.dtype)
+            for i in nl.static_range(8):
+                for j in nl.static_range(8):
+                    window = nl.load(x[block, :, i, 2 * j : 2 * j + 2])
+                    sums[:, i, j] = nl.sum(window, axis=1)
+            nl.store(out[block], sums)
+        return out
+
+    x = np.arange(2 * 128 * 128, dtype=np.float32).reshape(2, 128, 8, 16)
+    export = as_fast_a_port(window_sums, x)
+    assert_array_equal(export.kernel(x), x[..., ::2] + x[..., 1::2])
+    assert export.source.count("tensor_reduce") <= 3

@@ -60,7 +60,7 @@ from nki_lowering.transforms.loops.expansion import (
 )
 from nki_lowering.transforms.loops.interchange import interchange
 from nki_lowering.transforms.loops.merge.widening import Widening, widened
-from nki_lowering.transforms.loops.nests import flatten, is_statement, peel, positions, statements
+from nki_lowering.transforms.loops.nests import flatten, is_wrapper, peel, positions, statements
 from nki_lowering.transforms.loops.split import require_splittable, split
 from nki_lowering.transforms.targeted import Memo, Ops, Plan, Refusal, number
 
@@ -188,7 +188,10 @@ class _Merger:
             if isinstance(op, ForOp):
                 if not counts_from_zero(op) or (op.trips() or 0) < 2 or op.axis is Axis.DYNAMIC:
                     return False
-            elif is_statement(op) and not (isinstance(op, Instruction) and widening.views(op)):
+            elif isinstance(op, Instruction):
+                if not widening.views(op):
+                    return False
+            elif op.regions and not is_wrapper(op):
                 return False
         return any(isinstance(op, Instruction) for op in inner.walk())
 
