@@ -30,10 +30,9 @@ from random_kernels import (
     random_kernel,
     random_nest,
 )
-from random_kernels.checks import EVENTS, TRANSFORMS, check, check_movement, check_transforms
+from random_kernels.checks import EVENTS, check, check_movement, check_transforms
 from random_kernels.optimizing import check_optimizer
 from random_kernels.shrink import shrink
-from random_kernels.transforms import MOVEMENT
 
 SEEDS_LISTED = 10
 SIZE = 5
@@ -156,18 +155,25 @@ def main():
         print(*(f"# seed {seed}\n{case_of(args, seed)}" for seed in args.seeds), sep="\n")
         return 0
     start, events, failing = time.perf_counter(), Counter(), defaultdict(list)
+    tried, fired = Counter(), Counter()
     for outcome in outcomes(args):
-        events.update(outcome.events | outcome.fired)
+        events.update(outcome.events)
+        tried.update(outcome.tried)
+        fired.update(outcome.fired)
         for failure in outcome.failures:
             if not failing[failure.kind]:
                 print(f"seed {outcome.seed}: {failure.kind}", flush=True)
             failing[failure.kind].append(outcome.seed)
     failed = len(set().union(*failing.values()))
     print(f"{len(args.seeds)} kernels in {time.perf_counter() - start:.0f} s, {failed} failed")
-    expected = TRANSFORMS if args.transforms else [] if args.export or args.optimize else EVENTS
-    expected = MOVEMENT if args.movement else expected
+    is_partial = args.transforms or args.movement or args.export or args.optimize
+    expected = [] if is_partial else EVENTS
     for event in dict.fromkeys([*expected, *sorted(events)]):
         print(f"  {events[event]:6} {events[event] / len(args.seeds):5.0%}  {event}")
+    print("Passes, with how many kernels each changed, of those that it was tried on:")
+    for name in sorted(tried | fired):
+        total = tried[name] or len(args.seeds)
+        print(f"  {fired[name]:6} {fired[name] / total:5.0%}  {name}, of {total}")
     for kind, seeds in failing.items():
         report(args, kind, seeds)
     return 1 if failing else 0

@@ -54,9 +54,11 @@ class _Writer:
         return name
 
     @contextmanager
-    def loop(self, trips: int) -> Iterator[str]:
+    def loop(self, trips: int, *, may_unroll: bool = True) -> Iterator[str]:
+        """An axis is only a claim, so a false `affine_range` must not change a result either."""
+        kinds = ["affine", "affine", "sequential", *["static"] * may_unroll]
         index, known = f"i{len(self.lines)}", len(self.tiles)
-        self.say(f"for {index} in nl.sequential_range({trips}):")
+        self.say(f"for {index} in nl.{self.chance.choice(kinds)}_range({trips}):")
         self.loops.append(index)
         yield index
         self.loops.pop()
@@ -81,7 +83,8 @@ class _Writer:
         return " & ".join(self.chance.sample(terms, self.chance.randint(1, 2)))
 
     def body(self) -> None:
-        makers = self.load_at_the_edge, self.arithmetic, self.product, self.reduced, self.blocks
+        makers = [self.load_at_the_edge, self.gathered, self.product, self.reduced, self.blocks]
+        makers += self.arithmetic, self.instruction, self.instruction, self.round_trip
         for _ in range(self.chance.randint(1, 3)):
             self.budget -= 1
             if len(self.loops) < _DEEPEST and self.budget > 0 and self.chance.random() < 0.4:
@@ -90,7 +93,7 @@ class _Writer:
             elif self.tiles and self.chance.random() < 0.3:
                 self.update()
             else:
-                self.tiles.append(self.chance.choice([*makers, self.gathered])())
+                self.tiles.append(self.chance.choice(makers)())
         self.store()
 
     def load_at_the_edge(self) -> str:
@@ -119,9 +122,42 @@ class _Writer:
         ]
         return self.define(self.chance.choice(forms))
 
+    def instruction(self) -> str:
+        """What is summed comes straight from the input, so that the sum is exact."""
+        a, b, small = self.tile(), self.tile(), self.define(self.loaded())
+        column = self.define(f"nisa.tensor_reduce(np.add, {small}, [1], keepdims=True)")
+        stages = f"op0=np.add, operand0={column}, op1=np.minimum, operand1={b}"
+        sums = f"reduce_op=np.add, reduce_res={column}"
+        forms = [
+            f"nisa.activation(nl.relu, {a}, bias={column}, scale=2.0)",
+            f"nisa.activation_reduce(nl.square, {small}, {sums}) + {column}",
+            f"nisa.tensor_tensor({a}, {b}, np.subtract)",
+            f"nisa.scalar_tensor_tensor(data={a}, {stages})",
+            f"nisa.tensor_tensor_scan({small}, {small}, {column}, np.maximum, np.add)",
+            f"nisa.iota(p - f + {self.index()}, np.float32)",
+            f"nisa.memset({self.shape}, 3.0, np.float32)",
+            f"nl.copy(nisa.tensor_copy({a}, dtype=nl.bfloat16), dtype=np.float32)",
+            f"nl.copy(nl.transpose(nl.copy(nisa.nc_transpose({small}))))",
+            f"{a} + nl.broadcast_to({small}[0:1, :], shape={self.shape})",
+            f"{a} + nl.load(nl.shared_constant(np.eye{self.shape}, dtype=np.float32))",
+        ]
+        return self.define(self.chance.choice(forms))
+
+    def round_trip(self) -> str:
+        scratch = self.define(f"nl.ndarray({self.shape}, np.float32, buffer=nl.private_hbm)")
+        self.say(f"nisa.dma_copy(dst={scratch}[p, f], src={self.tile()})")
+        forms = [
+            f"nisa.dma_copy(dst={scratch}[p, f], src={self.tile()}, dst_rmw_op=np.add)",
+            f"nl.store({scratch}[p, f], {self.tile()}, mask={self.mask()})",
+        ]
+        self.say(self.chance.choice(forms))
+        return self.define(f"nl.load({scratch})")
+
     def update(self) -> None:
         a, b = self.tile(), self.tile()
         forms = [f"{a} += {b}", f"{a}[p, f] = nl.minimum({a}, {b}, mask={self.mask()})"]
+        chosen = f"predicate=nl.greater({a}, {b}, dtype=np.uint8)"
+        forms.append(f"nisa.tensor_copy_predicated(src={b}, dst={a}, {chosen})")
         self.say(self.chance.choice(forms))
 
     def product(self) -> str:
@@ -133,7 +169,7 @@ class _Writer:
 
     def reduced(self) -> str:
         total = self.define(f"nl.ndarray({self.shape}, np.float32)")
-        with self.loop(self.trips()) as index:
+        with self.loop(self.trips(), may_unroll=False) as index:
             op = self.chance.choice(("np.add", "np.maximum"))
             self.say(f"{total}[...] = nl.loop_reduce({self.loaded()}, {op}, [{index}])")
         return total
@@ -153,5 +189,5 @@ class _Writer:
         tile, name = self.tile(), f"out{len(self.outputs)}"
         shape = *[_MOST_TRIPS] * len(self.loops), self.rows, self.columns
         self.outputs[name] = f"nl.ndarray({shape}, np.float32, buffer=nl.shared_hbm)"
-        mask = self.mask() if self.chance.random() < 0.3 else None
+        mask = self.mask() if self.chance.random() < 0.15 else None
         self.say(f"nl.store({name}[{', '.join([*self.loops, 'p', 'f'])}], {tile}, mask={mask})")

@@ -2,21 +2,36 @@
 
 from __future__ import annotations
 
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
+from unittest import mock
 
 import nki
+import numpy as np
+from xdsl.passes import ModulePass
 
 from nki_dialect.analysis.objections import objections_in
 from nki_dialect.chip.targets import target_of
 from nki_dialect.diagnostics import ERROR, Code, Finding
+from nki_dialect.dialect import new_context
+from nki_dialect.ir.text import print_module
 from nki_dialect.rulebook import forms
 from nki_dialect.rulebook.releases import Release, holding_to
 from nki_dialect.tracer.recording.reporting import Collection, collecting
 from nki_frontend.exporting.loading import load
+from nki_interpreter import engines, memory
 from nki_lowering.export import ExportOptions, to_python
+from nki_lowering.legalize import LegalizePass, PinChoicesPass, ShareCoresPass
+from nki_lowering.named_pipelines import run_passes
 from random_kernels.features import Feature
 from random_kernels.generator import RandomKernel
+from random_kernels.trial import Mismatch, Trial, results, without_remarks
 
+EXPORTED, EXPORTED_PLACED = "exported", "exported placed"
+PLACED_UNDEFINED = "placed: only undefined elements differ"
+_FRESH_FILLS = 64
 _FOREIGN = {forms.REMOVED.id, forms.TOO_NEW.id, forms.EXTENSION.id}
 
 
@@ -29,8 +44,7 @@ class Exported(NamedTuple):
 
 def exported(case: RandomKernel, traced: nki.Program, *, placed: bool) -> Exported | str:
     """Or else why not. The one excuse is a schedule that no run could follow either."""
-    divides = "nl.divide" in case.source or "nl.fmod" in case.source
-    options = ExportOptions(Release.V0_8 if divides else None, placed)
+    options = _options(case, placed)
     release = options.releases[0]
     try:
         source = to_python(traced.module, options)
@@ -59,3 +73,80 @@ def _trace(
         program = kernel.trace(*case.inputs())
         found = [*collection.findings, *objections_in(program._function())]
     return program, [f for f in found if f.severity == ERROR or f.rule in _FOREIGN]
+
+
+def _options(case: RandomKernel, placed: bool) -> ExportOptions:
+    divides = "nl.divide" in case.source or "nl.fmod" in case.source
+    return ExportOptions(Release.V0_8 if divides else None, placed)
+
+
+def exports_agree(trial: Trial, traced: nki.Program) -> None:
+    for placed, event in enumerate((EXPORTED, EXPORTED_PLACED)):
+        with trial.step(event):
+            export = exported(trial.case, traced, placed=bool(placed))
+            if isinstance(export, str):
+                trial.outcome.events.add(export)
+                continue
+            if export.new_faults:
+                raise Mismatch("\n".join([*map(str, export.new_faults), export.source]))
+            try:
+                trial.gives_the_same(export.program)
+            except Mismatch as mismatch:
+                # What a tile with an address holds at first is up to its neighbours.
+                if not (placed and _agrees_where_defined(trial, export.program, traced)):
+                    raise Mismatch(f"{mismatch}\n{export.source}") from None
+                event = PLACED_UNDEFINED
+            trial.outcome.events.add(event)
+
+
+def _agrees_where_defined(trial: Trial, program: nki.Program, traced: nki.Program) -> bool:
+    """An element may differ only if some contents of fresh memory change it in the original."""
+    got = results(program, trial.case, reference=True)
+    unexplained = list(map(_differing, got, trial.want))
+    for seed in range(_FRESH_FILLS):
+        with _fresh_memory(seed):
+            other = results(traced, trial.case, reference=True)
+        for elements, changed in zip(unexplained, map(_differing, other, trial.want), strict=True):
+            elements &= ~changed
+        if not any(elements.any() for elements in unexplained):
+            return True
+    return False
+
+
+def count_legalisation(trial: Trial, traced: nki.Program) -> None:
+    """Note which of the passes behind an export change this kernel."""
+    module, text = traced.module.clone(), str(traced)
+
+    def compare(step: ModulePass) -> None:
+        nonlocal text
+        before, text = text, without_remarks(print_module(module))
+        if ".legalize." in type(step).__module__:
+            trial.outcome.tried.add(step.name)
+            trial.outcome.fired.update([step.name] if text != before else [])
+
+    steps = LegalizePass(placed=True), ShareCoresPass(), PinChoicesPass()
+    release = _options(trial.case, placed=True).releases[0]
+    with holding_to(release), suppress(nki.KernelError):  # `exports_agree` judges a refusal
+        run_passes(steps, new_context(), module, after_each=compare)
+
+
+def _differing(got: np.ndarray, want: np.ndarray) -> np.ndarray:
+    return got.view(f"u{got.itemsize}") != want.view(f"u{want.itemsize}")
+
+
+@contextmanager
+def _fresh_memory(seed: int) -> Iterator[None]:
+    """Each new tensor holds one byte throughout: zero, or a tiny, plain or huge number."""
+    chance = random.Random(seed)
+
+    def byte() -> int:
+        return chance.choice((0x00, 0x01, 0x3F, 0x41, 0x7B, 0xC1, 0xFB, 0xFF)) if seed else 0
+
+    def fill(array: np.ndarray, _: object) -> None:
+        array.view(f"u{array.itemsize}")[...] = int.from_bytes([byte()] * array.itemsize)
+
+    with (
+        mock.patch.multiple(memory, fill_undefined=fill, starting_byte=byte),
+        mock.patch.object(engines, "fill_undefined", fill),
+    ):
+        yield

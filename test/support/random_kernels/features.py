@@ -51,6 +51,8 @@ class Feature(Flag):
     """trn3 in the place of trn2, with the instructions that only it has."""
     TWO_CORES = auto()
     COLLECTIVES = auto()
+    LANGUAGE_FUNCTIONS = auto()
+    """Those of `nki.language` that return a new tile."""
 
 
 NO_FEATURES = Feature(0)

@@ -9,8 +9,8 @@ import nki
 
 from helpers import GARBAGE
 from nki_dialect.diagnostics import Code
-from random_kernels.checks import Mismatch, Outcome, _Checks, results
 from random_kernels.generator import RandomKernel
+from random_kernels.trial import Mismatch, Outcome, Trial, results
 
 CANDIDATES = 6
 FASTER, NOT_EXPORTED = "made faster", "not exported: its stages cannot be pipelined"
@@ -19,28 +19,28 @@ _SAFETY_NETS = "a step was taken back", "an error of ours"
 
 def check_optimizer(case: RandomKernel) -> Outcome:
     """Its own last check would hide a wrong transform, so a step that it takes back is a fault."""
-    checks = _Checks(case)
-    with checks.step("optimize"), warnings.catch_warnings():
+    trial = Trial(case)
+    with trial.step("optimize"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", GARBAGE)
         traced = case.trace()
-        checks.want = results(traced, case, reference=True)
+        trial.want = results(traced, case, reference=True)
         if (result := _optimized(case)) is None:
-            checks.outcome.events.add(NOT_EXPORTED)
-            return checks.outcome
+            trial.outcome.events.add(NOT_EXPORTED)
+            return trial.outcome
         if caught := [note for note in result.assumptions if note.startswith(_SAFETY_NETS)]:
             raise Mismatch("\n".join(caught))
         if result.steps:
-            checks.outcome.events.add(FASTER)
-            checks.outcome.fired.update(re.findall(r"nki-[\w-]+", result.pipeline)[2:])
+            trial.outcome.events.add(FASTER)
+            trial.outcome.fired.update(re.findall(r"nki-[\w-]+", result.pipeline)[2:])
         try:
-            checks.gives_the_same(result.kernel.trace(*case.inputs()))
+            trial.gives_the_same(result.kernel.trace(*case.inputs()))
             if result.steps:
-                checks.gives_the_same(result.original.lower(result.pipeline))
+                trial.gives_the_same(result.original.lower(result.pipeline))
             if (found := _faults(result.kernel, case)) and found - _faults(case.kernel, case):
                 raise Mismatch(f"the checker now finds {found}")
         except Mismatch as mismatch:
             raise Mismatch(f"after {result.pipeline}, {mismatch}\n{result.source}") from None
-    return checks.outcome
+    return trial.outcome
 
 
 def _optimized(case: RandomKernel) -> nki.Optimized | None:

@@ -8,7 +8,16 @@ from __future__ import annotations
 from random_kernels.features import Feature
 from random_kernels.inputs import COLUMNS, VALUES
 from random_kernels.instructions import is_even
-from random_kernels.operands import EXACT, allocate, block, destination, scalar, source, summable
+from random_kernels.operands import (
+    EXACT,
+    allocate,
+    block,
+    destination,
+    scalar,
+    show,
+    source,
+    summable,
+)
 from random_kernels.writer import UNBOUNDED, Rules, Tensor, Writer
 
 SPECIAL = Rules()
@@ -84,6 +93,26 @@ def predicated(w: Writer) -> None:
     w.call("tensor_copy", dst=predicate, src=source(w))
     dst = destination(w, UNBOUNDED, dtype="float32")
     w.call("tensor_copy_predicated", dst=dst, src=w.pick(src, 2.0), predicate=predicate)
+
+
+@SPECIAL.add(4, _ANY_CHIP)
+def wide_tiles(w: Writer) -> None:
+    """Long enough for the back end to give some of the work to another engine."""
+    shape = rows, columns = w.pick(32, 64, 128), w.pick(128, 512, 1024)
+    tile = repeated(w, rows, columns, w.pick("float32", "bfloat16"))
+    for _ in range(w.between(2, 4)):
+        dst = new(w, *shape, w.pick("float32", "float32", "bfloat16"))
+        match w.between(0, 2):
+            case 0:
+                w.call("tensor_copy", dst=dst, src=tile)
+            case 1:
+                stages = {"op0": "nl.multiply", "operand0": -2.0, "op1": "nl.add", "operand1": 1.0}
+                w.call("tensor_scalar", dst=dst, data=tile, **stages)
+            case _:
+                row = f"nl.broadcast_to({repeated(w, 1, columns)}, {shape})"
+                w.call("tensor_tensor", dst=dst, data1=tile, data2=row, op="nl.add")
+        tile = dst
+    show(w, tile)
 
 
 @SPECIAL.add(1, _ANY_CHIP)

@@ -9,6 +9,7 @@ from itertools import accumulate
 
 from random_kernels.features import LOOPS_ON_DATA, Feature
 from random_kernels.instructions import INSTRUCTIONS, is_even
+from random_kernels.language import LANGUAGE
 from random_kernels.operands import (
     EXACT,
     NARROW,
@@ -37,7 +38,7 @@ _WIDE_COLUMNS = 10_240
 
 
 def instruction(w: Writer) -> None:
-    w.follow([*INSTRUCTIONS, *TRANSFERS, *SPECIAL])
+    w.follow([*INSTRUCTIONS, *TRANSFERS, *SPECIAL, *LANGUAGE])
 
 
 def body(w: Writer, longest: int = 3) -> None:
@@ -352,12 +353,12 @@ def _is_shallow(w: Writer) -> bool:
     return len(w.loops) < 2
 
 
-@STATEMENTS.add(4, Feature.SBUF_PRESSURE, _is_shallow)
+@STATEMENTS.add(12, Feature.SBUF_PRESSURE, _is_shallow)
 def crowd_in_sbuf(w: Writer) -> None:
     shape = w.pick(8, 40, 72, 72, 72), w.pick(_WIDE_COLUMNS, _WIDE_COLUMNS, w.between(64, 8192))
-    _crowd(w, w.between(3, 7), shape, "sbuf")
+    _crowd(w, w.between(4, 8), shape, "sbuf")
 
 
-@STATEMENTS.add(2.5, Feature.PSUM_PRESSURE, _is_shallow)
+@STATEMENTS.add(6, Feature.PSUM_PRESSURE, _is_shallow)
 def crowd_in_psum(w: Writer) -> None:
     _crowd(w, w.pick(3, 8, 9, 9, 10), (w.pick(8, 128, 128), _BANK_COLUMNS), "psum")

@@ -13,9 +13,9 @@ from helpers import fetch, hbm, pinned, ramp, reads_garbage, scaled, stored
 from nki_interpreter.tuned.plan import BufferRole
 from paths import Planned, as_numbers, both_paths, check, run_both
 from random_kernels import ALL_FEATURES, Feature, random_kernel
-from random_kernels.checks import results
 from random_kernels.features import LOOPS_ON_DATA
 from random_kernels.mutants import mutant
+from random_kernels.trial import results
 
 X = ramp(4, 8)
 TILE, HBM = "!nki.tensor<4x2xf32, sbuf>", "!nki.tensor<4x2xf32, shared_hbm>"

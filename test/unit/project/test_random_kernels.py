@@ -8,7 +8,7 @@ from nki_dialect.ops.vector_engine import TensorTensorOp
 from nki_lowering import AllocatePass
 from nki_lowering.universe import PASSES as ALL_PASSES
 from random_kernels import Feature, RandomKernel, random_classic_kernel, random_kernel
-from random_kernels.checks import EVENTS, PASSES, check
+from random_kernels.checks import EVENTS, PASSES, TRANSFORMS, check
 from random_kernels.shrink import shrink
 from random_kernels.transforms import MOVEMENT
 
@@ -17,18 +17,19 @@ PRESSURE = Feature.SBUF_PRESSURE | Feature.PSUM_PRESSURE | Feature.NESTED_LOOPS
 
 
 def test_random_kernels_keep_their_meaning():
-    cases = [random_kernel(seed) for seed in range(70)]
+    cases = [random_kernel(seed) for seed in range(50)]
     cases += [random_kernel(seed, SCHEDULES | Feature.RUN_TIME_LOOPS) for seed in range(15)]
     cases += [random_kernel(seed, Feature.STAGES | Feature.CARRIED_VALUES) for seed in range(15)]
     cases += [random_kernel(seed, PRESSURE, size=4) for seed in range(10)]
+    cases += [random_kernel(seed, Feature.SPECIAL_INSTRUCTIONS) for seed in range(5)]
     cases += [random_classic_kernel(seed, size=3) for seed in range(15)]
     events = Counter()
     for case in cases:
         outcome = check(case, export=case.seed % 4 == 0)
-        events.update(outcome.events)
+        events.update(outcome.events | outcome.fired)
         for failure in outcome.failures:
             pytest.fail(f"seed {case.seed}: {failure.kind}\n{failure.detail}\n{case}")
-    assert set(events) >= set(EVENTS)
+    assert set(events) >= {*EVENTS, *(name for name in PASSES if name not in TRANSFORMS)}
 
 
 def test_a_seed_always_gives_the_same_kernel():

@@ -18,7 +18,7 @@ from nki_dialect.ir import dtypes
 from nki_interpreter.native.driver import CallTable, driver
 from paths import as_numbers, bits, computed, evicted, result_of, run_both
 from random_kernels import random_kernel
-from random_kernels.checks import results
+from random_kernels.trial import results
 
 BF16 = ml_dtypes.bfloat16
 NARROW = [nl.bfloat16, nl.float16, nl.float8_e5m2, nl.float8_e4m3, dtypes.float8_e4m3fn]

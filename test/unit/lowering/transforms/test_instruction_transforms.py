@@ -13,8 +13,8 @@ from nki_lowering.transforms.instructions import (
     SplitMatmulPass,
 )
 from random_kernels import random_chain
-from random_kernels.checks import results, same_bits
 from random_kernels.transforms import ON_INSTRUCTIONS
+from random_kernels.trial import results, same_bits
 
 
 def normal(seed, *shape):

@@ -4,7 +4,7 @@ import nki
 import pytest
 
 from random_kernels import ALL_FEATURES, Feature, random_kernel
-from random_kernels.checks import results, same_bits
+from random_kernels.trial import results, same_bits
 
 SCHEDULES = Feature.STAGES | Feature.AUTO_PIPELINE | Feature.MULTI_BUFFER
 REQUESTS = ("stage_scope", "auto_pipeline", "multi_buffer")

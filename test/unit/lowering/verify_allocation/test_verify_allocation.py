@@ -12,9 +12,9 @@ import pytest
 from helpers import ramp, reads_garbage, sbuf
 from nki_dialect.ops.memory import Placement
 from random_kernels import ALL_FEATURES, Feature, random_kernel
-from random_kernels.checks import results, same_bits
 from random_kernels.features import LOOPS_ON_DATA
 from random_kernels.mutants import mutant
+from random_kernels.trial import results, same_bits
 
 TILE = "!nki.tensor<4x8xf32, sbuf>"
 
