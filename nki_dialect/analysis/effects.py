@@ -20,7 +20,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from xdsl.dialects.builtin import IndexType
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.traits import IsTerminator, is_side_effect_free
 
 from nki_dialect.analysis.access import Access, Footprint, accesses
@@ -38,9 +38,13 @@ Store: TypeAlias = SSAValue | Space | MachineState
 Conditions: TypeAlias = tuple[Predicate, ...]
 
 
+class _Variable(BlockArgument[IndexType]):
+    __hash__ = object.__hash__  # xDSL's is written in Python
+
+
 def new_variable() -> SSAValue:
     """An index that stands for an unknown, and is no part of any program."""
-    return Block(arg_types=[IndexType()]).args[0]
+    return _Variable(IndexType(), Block(), 0)
 
 
 @dataclass(frozen=True)

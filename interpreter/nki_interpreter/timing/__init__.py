@@ -1,7 +1,7 @@
 """How long a placed program takes, by list scheduling on a model of the engines.
 
 `plan` reads the IR once, into steps and loops whose indices are known. `core` plays them, with
-`hazards` for what a step waits for, `streams` for the engines and `channel` for DMA and ports.
+`operands` and `hazards` for what they wait for, `streams` for engines and `channel` for the rest.
 `steady` finds the trend of a loop, and `skip` continues it over iterations that are not played.
 `resources` says what else a step holds. `log` notes what was played, `schedule` finds what held
 up each event, and `explanation` puts that into words.

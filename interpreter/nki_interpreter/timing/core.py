@@ -6,16 +6,14 @@ from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from xdsl.ir import SSAValue
-
 from nki_dialect.enums import Engine, Space
 from nki_interpreter.timing.channel import Channel
-from nki_interpreter.timing.hazards import Hazards, TouchedSpan
 from nki_interpreter.timing.lives import Lives
 from nki_interpreter.timing.log import Event, EventLog, Reason, Skipped
 from nki_interpreter.timing.nodes import (
     ENGINES,
     ControlBarrier,
+    Counters,
     Footprint,
     Node,
     Port,
@@ -25,22 +23,24 @@ from nki_interpreter.timing.nodes import (
     TimedStep,
     TimingPlan,
 )
+from nki_interpreter.timing.operands import Operands, Scoreboard
 from nki_interpreter.timing.periods import end_of_pattern
-from nki_interpreter.timing.skip import PastAccess, Skip, with_strides
-from nki_interpreter.timing.spans import ByteSpan
-from nki_interpreter.timing.steady import Sample, find_trend
+from nki_interpreter.timing.skip import PastAccess, Played, Skip, last_touches
+from nki_interpreter.timing.steady import Sample, find_lockstep, find_trend
 from nki_interpreter.timing.streams import Stream
 from nki_interpreter.timing.tables import ALL_TABLES
 
 _LANDING = 2
 """Iterations that are played after a skip, in which steps that drifted apart meet again."""
 _SHORTEST_SKIP = 4
-"""In periods. To play fewer costs less than to skip them."""
+"""In short periods. To play fewer costs less than to skip them."""
 _DMA, _TENSOR = Engine.dma, Engine.tensor
+_RESULT, _BUFFER, _SCALAR = Reason.RESULT, Reason.BUFFER, Reason.SCALAR
 
 
-def _in_array(event: Event | None, latency: int) -> int:
-    return latency if event is not None and event.step.engine is _TENSOR else 0
+def _in_array(event: Event | None, step: TimedStep) -> int:
+    """The array is a pipeline: its next instruction need not wait for a result to come out."""
+    return step.latency if event is not None and event.step.engine is _TENSOR else 0
 
 
 class Core:
@@ -60,16 +60,18 @@ class Core:
         self._stream_of = [self._streams[step.engine] for step in plan.steps]
         self._channel = Channel()
         self._ports: dict[tuple[Port, int], Channel] = defaultdict(Channel)
-        self._hazards = {store: Hazards(pitch) for store, pitch in plan.pitches.items()}
-        self._records: dict[Footprint, dict[int, TouchedSpan]] = defaultdict(dict)
+        self._scoreboard = Scoreboard(plan)
         self._tables = ALL_TABLES
         """Those that would have served every activation since the last load."""
         self._decided = 0
         """When the last decision was taken, before which nothing more starts."""
         self._decider: Event | None = None
         self._deciding: set[int] = set()
-        self._counters: dict[SSAValue, int] = {}
-        self._touches: list[PastAccess] = []
+        self._counters: Counters = {}
+        """Each iteration has its own, so that a note of an access can keep them."""
+        self._played: list[Played] = []
+        self._skipped: list[PastAccess] = []
+        """The accesses that a skip may have to continue."""
         self._sampling = 0
         """How many of the loops that are being played may still skip."""
 
@@ -97,14 +99,14 @@ class Core:
         """As `run`, but yield when each meeting could begin, to be told when it does."""
         for node in nodes:
             if isinstance(node, TimedStep) and node.meets:
-                records = [self._record(place) for place in node.places]
-                arrival = max(self._ready(node, records)[0], self._streams[node.engine].frontier)
+                operands = self._scoreboard.operands(node, self._counters, 0)
+                arrival = max(self._ready(node, operands)[0], self._streams[node.engine].frontier)
                 self._play(node, (yield arrival))
             elif isinstance(node, TimedLoop) and any(
                 step.meets for step in self._steps[node.steps]
             ):
                 for iteration in range(node.trips.evaluate(self._counters)):
-                    self._counters[node.counter] = iteration
+                    self._counters = {**self._counters, node.counter: iteration}
                     yield from self.run_to_meetings(node.body)
             elif isinstance(node, TimedBranch):
                 yield from self.run_to_meetings(self._side(node))
@@ -129,55 +131,52 @@ class Core:
             if self._ends[source] > self._decided:
                 self._decided, self._decider = self._ends[source], self._events[source]
 
-    def _record(self, place: Footprint) -> TouchedSpan:
-        start, known = place.start(self._counters), self._records[place]
-        if (record := known.get(start)) is None:
-            record = known[start] = self._hazards[place.store].record(
-                ByteSpan(start, place.dimensions)
-            )
-        return record
-
     def _ready(
-        self, step: TimedStep, records: Sequence[TouchedSpan]
+        self, step: TimedStep, operands: Operands
     ) -> tuple[int, Reason, Event | None, Footprint | None]:
         """When the last dependence is met, and which that is."""
-        ready, reason, cause, subject = self._decided, Reason.SCALAR, self._decider, None
+        ready, reason, cause, subject = self._decided, _SCALAR, self._decider, None
         for source in step.sources:
             if self._ends[source] > ready:
                 ready, cause = self._ends[source], self._events[source]
-        # The array is a pipeline: its next instruction need not wait for a result to come out.
-        own = step.latency if step.engine is _TENSOR else 0
-        for place, record in zip(step.places, records, strict=True):
-            time = record.readable - (own and _in_array(record.writer, own))
-            if time > ready or (place.reads and time == ready and reason is Reason.BUFFER):
-                ready, cause, subject = time, record.writer, place
-                reason = Reason.RESULT if place.reads else Reason.BUFFER
+        is_product = step.engine is _TENSOR
+        for place, record in operands:
+            if (time := record.readable) >= ready:
+                time -= is_product and _in_array(record.writer, step)
+                if time > ready or (place.reads and time == ready and reason is _BUFFER):
+                    ready, cause, subject = time, record.writer, place
+                    reason = _RESULT if place.reads else _BUFFER
             if place.writes:
                 for other in record.neighbours:
-                    if (time := other.used - (own and _in_array(other.user, own))) > ready:
-                        ready, reason, cause, subject = time, Reason.BUFFER, other.user, place
-                if (time := record.swept - (own and _in_array(record.sweeper, own))) > ready:
-                    ready, reason, cause, subject = time, Reason.BUFFER, record.sweeper, place
+                    if other.used > ready and (
+                        (time := other.used - (is_product and _in_array(other.user, step))) > ready
+                    ):
+                        ready, reason, cause, subject = time, _BUFFER, other.user, place
+                if record.swept > ready and (
+                    (time := record.swept - (is_product and _in_array(record.sweeper, step)))
+                    > ready
+                ):
+                    ready, reason, cause, subject = time, _BUFFER, record.sweeper, place
         return ready, reason, cause, subject
 
     def _play(self, step: TimedStep, met: int = 0) -> None:
-        records = [self._record(place) for place in step.places]
-        ready, reason, cause, subject = self._ready(step, records)
+        number, log = step.number, self.log
+        operands = self._scoreboard.operands(step, self._counters, self.counts[number])
+        ready, reason, cause, subject = self._ready(step, operands)
         if met > ready:
             ready, reason, cause, subject = met, Reason.CORE, None, None
         if step.engine is _DMA:
             described, done = self._transfer(step, ready)
         else:
-            described, done = 0, self._compute(step, records, ready)
+            described, done = 0, self._compute(step, operands, ready)
 
-        end, number, log = done + step.latency, step.number, self.log
-        event = Event(len(log.subjects), step)
-        log.rows.extend((number, ready, reason, cause.number if cause else -1, described, done))
+        end, event = done + step.latency, Event(len(log.subjects), step)
+        log.rows.fromlist([number, ready, reason, cause.number if cause else -1, described, done])
         log.subjects.append(subject)
-        for place, record in zip(step.places, records, strict=True):
+        for place, record in operands:
             record.touch(place.writes, end, event)
-            if self._sampling:
-                self._touches.append(PastAccess(event, place, record.span, end))
+        if self._sampling:
+            self._played.append((operands, event, end, self._counters))
         if end > self._ends[number]:
             self._ends[number] = end
         if step.op.results:
@@ -207,32 +206,29 @@ class Core:
             ready = described - work
         return described, self._channel.claim(ready, step.busy)
 
-    def _compute(self, step: TimedStep, records: Sequence[TouchedSpan], ready: int) -> int:
+    def _compute(self, step: TimedStep, operands: Operands, ready: int) -> int:
         stream = self._stream_of[step.number]
         may_fill = step.may_overtake and ready < stream.frontier
         early = stream.fill(ready, step.busy) if may_fill else None
         start = stream.start_of(step.frame, ready) if early is None else early
         done = start + step.busy
         for claim in step.claims:
-            for bank in self._banks(claim, step, records):
+            for bank in self._banks(claim, operands):
                 done = max(done, self._ports[claim.port, bank].claim(start, claim.ticks))
         if early is None:
             stream.append(step.frame, ready, start, done, may_be_overtaken=step.may_overtake)
         return done
 
-    def _banks(
-        self, claim: PortReservation, step: TimedStep, records: Sequence[TouchedSpan]
-    ) -> set[int]:
+    def _banks(self, claim: PortReservation, operands: Operands) -> set[int]:
         """An operand holds the bank in which it begins."""
         if claim.port is not Port.PSUM_BANK:
             return {0}
         pitch, size = self._target.capacity(Space.PSUM), self._target.psum_bank_bytes
-        operands = zip(step.places, records, strict=True)
         return {r.span.start % pitch // size for place, r in operands if place.store is Space.PSUM}
 
     def _loop(self, loop: TimedLoop) -> None:
         done, trips = 0, loop.trips.evaluate(self._counters)
-        if not self._extrapolate or trips <= loop.period:
+        if not self._extrapolate or trips < 3 * loop.period:
             self._iterate(loop, 0, trips)
             return
         while done < trips:
@@ -242,35 +238,41 @@ class Core:
 
     def _iterate(self, loop: TimedLoop, first: int, end: int) -> None:
         for iteration in range(first, end):
-            self._counters[loop.counter] = iteration
+            self._counters = {**self._counters, loop.counter: iteration}
             self.run(loop.body)
             self.effort += 1
 
     def _follow_pattern(self, loop: TimedLoop, first: int, end: int) -> None:
         """Play a stretch of like iterations until they settle, and skip what that allows."""
-        done, frontier = first, self._channel.frontier
-        samples: list[Sample] = []
-        while (left := (end - done - _LANDING) // loop.period - 1) >= _SHORTEST_SKIP:
-            mark = len(self._touches)
+        done, frontier, samples = first, self._channel.frontier, [self._sample(loop)]
+        while end - done >= 2 * loop.period:
+            played, skipped = len(self._played), len(self._skipped)
             self._sampling += 1
             self._iterate(loop, done, done + loop.period)
             self._sampling -= 1
             done += loop.period
-            counts, ends = self.counts[loop.steps], self._ends[loop.steps]
-            samples.append(Sample(counts, ends, self.effort, len(self.log)))
-            if (trend := find_trend(samples)) is None:
+            samples.append(self._sample(loop))
+            left, shortest = (end - done) // loop.period, 1
+            if (trend := find_lockstep(samples, left)) is None:
+                left, shortest = (end - done - _LANDING) // loop.period, _SHORTEST_SKIP
+                trend = find_trend(samples[1:]) if left >= shortest else None
+            reach = trend.reach(done - first, end - first) // loop.period if trend else 0
+            if trend is None or (periods := min(left, reach)) < shortest:
                 continue
-            longest = trend.reach(done - first, end - first) // loop.period
-            if longest < _SHORTEST_SKIP:
-                continue
-            touches = with_strides(self._touches[mark:], loop)
-            skip = Skip(self._steps[loop.steps], trend, touches, min(left, longest))
-            limits = *skip.obstacles(self._hazards), *self._crossings(skip, samples[0], frontier)
-            if (periods := min([skip.periods, *limits])) > 0:
-                self._skip(replace(skip, periods=periods))
+            touches = last_touches(self._played[played:], self._skipped[skipped:])
+            skip = Skip(loop, self._steps[loop.steps], trend, touches, periods)
+            obstacles = skip.obstacles(self._scoreboard.stores)
+            periods = min([periods, *obstacles, *self._crossings(skip, samples[1], frontier)])
+            if periods > 0:
+                self._skip(skip if periods == skip.periods else replace(skip, periods=periods))
                 done += periods * loop.period
-            samples = []
+            samples = [self._sample(loop)]
         self._iterate(loop, done, end)
+        if not self._sampling:
+            self._played, self._skipped = [], []
+
+    def _sample(self, loop: TimedLoop) -> Sample:
+        return Sample(self.counts[loop.steps], self._ends[loop.steps], self.effort, len(self.log))
 
     def _crossings(self, skip: Skip, since: Sample, frontier: int) -> Iterator[int]:
         """After how many periods a step, so far living on what earlier ones left, runs out."""
@@ -317,10 +319,9 @@ class Core:
         for engine, end in self._last_work(steps).items():
             work = sum(skip.counts[step] * step.busy for step in steps if step.engine is engine)
             self._streams[engine].skip(before[engine], end, work)
-        for touch, stride in skip.touches:
-            later = touch.continued(skip.periods, stride, delays[touch.event.step])
-            self._hazards[touch.place.store].add(later.sweep)
-            self._touches.append(later)
+        for touch in skip.accesses(delays):
+            self._scoreboard.stores[touch.place.store].add(touch.sweep)
+            self._skipped.append(touch)
 
     def _skip_claims(
         self, port: Port, work: int, step: TimedStep, count: int, start: int, done: int

@@ -8,12 +8,16 @@ After a write of bytes 0 to 64 that ends at tick 5 and a read of 32 to 96 that e
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from nki_dialect.ir.syntax import Pattern
 from nki_interpreter.timing.log import Event
 from nki_interpreter.timing.spans import ByteSpan, SpanIndex
+
+_FEW_REPEATS = 4
+"""So many are followed one by one. The box round them all would hold much that they miss."""
 
 
 class Repetition(NamedTuple):
@@ -35,6 +39,11 @@ class Sweep(NamedTuple):
     event: Event
     """The played one that stands for them."""
 
+    @property
+    def end(self) -> int:
+        """When the last of them ends."""
+        return self.time + sum((repeat.times - 1) * repeat.delay for repeat in self.repeats)
+
     def whole(self) -> ByteSpan:
         span = self.span
         for repeat in self.repeats:
@@ -45,22 +54,23 @@ class Sweep(NamedTuple):
         """When it last touches a byte of a span that it meets."""
         if not self.repeats:
             return self.time
-        (times, stride, delay), inner = self.repeats[-1], self._inner()
-        each = inner.whole()
+        (times, stride, _), each = self.repeats[-1], self.repeat(0).whole()
         last = bisect_left(
             range(1, times), True, key=lambda n: not each.repeated(stride, n, times).meets(other)
         )
-        span = ByteSpan(self.span.start + last * stride, self.span.dimensions)
-        return inner._replace(span=span, time=self.time + last * delay).last_touch(other)
+        return self.repeat(last).last_touch(other)
+
+    def repeat(self, number: int) -> Sweep:
+        """One of the outermost repeats."""
+        _, stride, delay = self.repeats[-1]
+        span = ByteSpan(self.span.start + number * stride, self.span.dimensions)
+        return Sweep(span, self.writes, self.time + number * delay, self.repeats[:-1], self.event)
 
     def first_repeat_to_touch(self, other: ByteSpan) -> int:
-        (times, stride, _), each = self.repeats[-1], self._inner().whole()
+        (times, stride, _), each = self.repeats[-1], self.repeat(0).whole()
         return bisect_left(
             range(1, times), True, key=lambda n: each.repeated(stride, 0, n).meets(other)
         )
-
-    def _inner(self) -> Sweep:
-        return self._replace(repeats=self.repeats[:-1])
 
 
 @dataclass(eq=False, slots=True)
@@ -93,8 +103,7 @@ class TouchedSpan:
                     other.readable, other.writer = time, event
 
     def feel(self, sweep: Sweep) -> None:
-        latest = sweep.time + sum((repeat.times - 1) * repeat.delay for repeat in sweep.repeats)
-        if latest > (self.readable if sweep.writes else self.swept):
+        if sweep.end > (self.readable if sweep.writes else self.swept):
             time = sweep.last_touch(self.span)
             if time > self.swept:
                 self.swept, self.sweeper = time, sweep.event
@@ -107,12 +116,13 @@ class Hazards:
 
     def __init__(self, pitch: int) -> None:
         self.pitch = pitch
-        self._by_span: dict[ByteSpan, TouchedSpan] = {}
+        self._by_span: dict[tuple[int, Pattern], TouchedSpan] = {}
         self._records = SpanIndex[TouchedSpan](pitch)
         self._sweeps = SpanIndex[Sweep](pitch)
 
-    def record(self, span: ByteSpan) -> TouchedSpan:
-        if (record := self._by_span.get(span)) is None:
+    def record(self, start: int, dimensions: Pattern) -> TouchedSpan:
+        if (record := self._by_span.get((start, dimensions))) is None:
+            span = ByteSpan(start, dimensions)
             record = self._by_span[span] = TouchedSpan(span)
             for other in self._records.overlapping(span):
                 record.neighbours.append(other)
@@ -127,12 +137,22 @@ class Hazards:
 
     def add(self, sweep: Sweep) -> None:
         if not sweep.repeats:
-            self.record(sweep.span).touch(sweep.writes, sweep.time, sweep.event)
-            return
-        whole = sweep.whole()
-        self._sweeps.add(whole, sweep)
-        for record in self._records.overlapping(whole):
-            record.feel(sweep)
+            self.record(*sweep.span).touch(sweep.writes, sweep.time, sweep.event)
+        elif (times := sweep.repeats[-1].times) <= _FEW_REPEATS:
+            for number in range(times):
+                self.add(sweep.repeat(number))
+        else:
+            self._sweeps.add(whole := sweep.whole(), sweep)
+            for record in self._records.overlapping(whole):
+                record.feel(sweep)
+
+    def free_from(self, sweep: Sweep) -> int:
+        """When all its bytes may be touched, as far as the played accesses decide."""
+        if sweep.repeats:
+            records: Iterable[TouchedSpan] = self._records.overlapping(sweep.whole())
+        else:
+            records = self.record(*sweep.span).neighbours
+        return max((other.used if sweep.writes else other.written for other in records), default=0)
 
     def obstacles(self, sweep: Sweep) -> Iterator[int]:
         """The outermost repeats of a planned sweep that would come too early for some record.
@@ -140,6 +160,10 @@ class Hazards:
         Earlier sweeps are no obstacles. They advance evenly, so if they hold up any repeat, they
         also hold up the iterations that are played before or after the skip.
         """
+        if (times := sweep.repeats[-1].times) <= _FEW_REPEATS:
+            repeats = enumerate(map(sweep.repeat, range(times)))
+            yield from (number for number, one in repeats if self.free_from(one) > one.end)
+            return
         for record in self._records.overlapping(sweep.whole()):
             time = record.used if sweep.writes else record.written
             if time > sweep.time:

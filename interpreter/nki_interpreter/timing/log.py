@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import NamedTuple
 
@@ -27,7 +28,8 @@ class Reason(IntEnum):
     """It was ready, but another engine held a port."""
 
 
-class Event(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Event:
     """An execution of a step, and its position in the log."""
 
     number: int

@@ -122,6 +122,13 @@ class TimedBranch:
     orelse: Sequence[Node]
 
 
+class Motion(NamedTuple):
+    """An operand comes back after so many periods of a loop, `stride` bytes further on."""
+
+    periods: int
+    stride: int
+
+
 @dataclass(frozen=True)
 class TimedLoop:
     counter: SSAValue
@@ -130,9 +137,12 @@ class TimedLoop:
     steps: slice
     """The numbers of the steps inside."""
     period: int
-    """After so many iterations, each index inside has returned or has moved by a constant."""
+    """After so many iterations the same steps run again. Unless those are many, each operand has
+    then returned or has moved by a constant."""
     tests: Sequence[Expr]
     """What runs inside changes its pattern only where one of these changes its sign."""
+    motions: dict[Footprint, Motion] = field(default_factory=dict)
+    """Those that a skip has asked for."""
 
 
 Node: TypeAlias = TimedStep | Allocation | ControlBarrier | TimedBranch | TimedLoop

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.ir.affine import ZERO, Division, Expr
-from nki_interpreter.timing.nodes import Counters, TimedLoop
+from nki_interpreter.timing.nodes import Counters, Footprint, Motion, TimedLoop
 
 
 def period_of(expressions: Iterable[Expr], counter: SSAValue) -> int:
@@ -23,8 +23,25 @@ def period_of(expressions: Iterable[Expr], counter: SSAValue) -> int:
     return period
 
 
+def quotients_in(expressions: Iterable[Expr]) -> Iterator[Expr]:
+    """Over the period of these, the expressions only move in a line or go round a ring."""
+    for atom in (atom for expression in expressions for atom in expression.terms):
+        if isinstance(atom, Division):
+            yield from quotients_in([atom.dividend]) if atom.is_remainder else [Expr.of(atom)]
+
+
+def motion_of(place: Footprint, loop: TimedLoop) -> Motion:
+    if (motion := loop.motions.get(place)) is None:
+        cycle = math.lcm(period_of([place.offset, place.slot], loop.counter), loop.period)
+        stride = advance(place.offset, loop.counter, cycle)
+        motion = loop.motions[place] = Motion(cycle // loop.period, stride)
+    return motion
+
+
 def advance(expression: Expr, counter: SSAValue, period: int) -> int:
     """What one period adds to an expression."""
+    if (slope := expression.slope(counter)) is not None:
+        return slope * period
     before, after = (expression.evaluate(defaultdict(int, {counter: n})) for n in (0, period))
     return after - before
 

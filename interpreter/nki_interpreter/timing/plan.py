@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.effects import new_variable
+from nki_dialect.analysis.trip_counts import LIKELY_TRIPS
 from nki_dialect.chip.targets import Target, target_of
 from nki_dialect.diagnostics import Frame, RuleError, call_stack
 from nki_dialect.enums import Engine
@@ -33,6 +35,7 @@ from nki_interpreter.timing.nodes import (
 )
 from nki_interpreter.timing.places import Places
 from nki_interpreter.timing.run_time import RunTime, RunTimeFacts
+from nki_interpreter.timing.steady import LONG_PERIOD
 from nki_interpreter.timing.tables import ALL_TABLES, need_several_tables, tables_for
 
 
@@ -57,6 +60,10 @@ class _Contents:
 
     indices: set[Expr] = field(default_factory=set)
     tests: set[Expr] = field(default_factory=set)
+    rhythms: set[Expr] = field(default_factory=set)
+    """The tests inside inner loops, and the iterations at which those turn."""
+    runs: int = 0
+    """About how many instructions an iteration runs."""
 
 
 class _Planner:
@@ -149,6 +156,7 @@ class _Planner:
             peak=resources.peak_ticks(op, engine, busy, target),
         )
         self.steps.append(step)
+        self.contents.runs += 1
         self.contents.indices.update(i for p in places for i in (p.offset, p.slot) if i.terms)
         if op.results:
             self.run_time.load(op, step.number)
@@ -182,8 +190,8 @@ class _Planner:
                 trips = trips if run_time.is_known(trips) else run_time.trips(op)
                 if not run_time.is_known(lower):
                     run_time.assume(op, "the scalars in this loop's start are zero; give `scalars`")
-                run_time.count(op.index, lower, op.step)
-                return [self.loop(op.index, trips, op.body, may_overtake)]
+                counter = run_time.count(op.index, lower, op.step)
+                return [self.loop(counter, trips, op.body, may_overtake)]
             case WhileOp():
                 return [self.loop(new_variable(), run_time.trips(op), op.body, may_overtake)]
             case IfOp():
@@ -198,9 +206,15 @@ class _Planner:
         self.contents = inner
         body = self.region(region, may_overtake)
         self.contents = outer
-        outer.indices |= inner.indices | inner.tests | periods.turning_points(inner.tests, counter)
+        control = inner.tests | inner.rhythms
+        outer.indices |= inner.indices
+        outer.rhythms |= control | periods.turning_points(inner.tests, counter)
         outer.tests |= periods.outer_tests(inner.tests, counter, trips)
-        period = periods.period_of(inner.indices | inner.tests, counter)
+        outer.runs += inner.runs * (LIKELY_TRIPS if trips.terms else trips.constant)
+        beat = periods.period_of({*control, *periods.quotients_in(inner.indices)}, counter)
+        beats = math.ceil(LONG_PERIOD / (beat * max(inner.runs, 1)))
+        period = math.lcm(beat, periods.period_of(inner.indices, counter))
+        period = min(period, beat << (beats - 1).bit_length())
         # A test on an inner counter has come here as its values at the ends of that loop.
         tests = [test for test in inner.tests if test.depends_on(counter)]
         return TimedLoop(counter, trips, body, slice(first, len(self.steps)), period, tests)

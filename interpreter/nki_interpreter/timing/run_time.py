@@ -9,6 +9,7 @@ from numbers import Integral
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
+from nki_dialect.analysis.effects import new_variable
 from nki_dialect.analysis.scalars import as_affine
 from nki_dialect.diagnostics import Code, KernelTypeError, Note, RuleError, call_stack, note_at
 from nki_dialect.enums import Comparison
@@ -72,10 +73,11 @@ class RunTime:
             return []
         return sorted({step for value in op.operands for step in self._sources.get(value, ())})
 
-    def count(self, counter: SSAValue, lower: Expr, step: int) -> None:
-        """From now on, a loop's index stands for the number of its iteration."""
-        self._counters.add(counter)
-        self._meanings[counter] = self.pinned_down(lower) + Expr.of(counter) * step
+    def count(self, index: SSAValue, lower: Expr, step: int) -> SSAValue:
+        """From now on, a loop's index follows this new counter of its iterations."""
+        self._counters.add(counter := new_variable())
+        self._meanings[index] = self.pinned_down(lower) + Expr.of(counter) * step
+        return counter
 
     def load(self, op: Operation, step: int) -> None:
         (result,) = op.results

@@ -12,9 +12,16 @@ from __future__ import annotations
 import itertools
 import math
 import operator
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+LONG_PERIOD = 64
+"""In instructions. It outlasts the latencies, so it hardly matters which slots of rings it has."""
+_JITTER = 0.02
+"""By how much of a long period a few steps may lag, as engines happen to order their work."""
+_UNCONFIRMED = 6
+"""So many long periods may be skipped for one that was timed."""
 _TOLERANCE = 0.002
 """By how much, of the time that they take, two stretches may differ and still count as alike."""
 _LONGEST_RHYTHM = 12
@@ -27,6 +34,8 @@ _PATIENCE = 2048
 _PATIENT_PERIODS = 8
 _REACH = 16
 """A trend is trusted for so many times the iterations before it: it may belong to the start."""
+_LOCKSTEP_REACH = 256
+"""Where no step gains on another, little is left to change."""
 _CURVE_PIECES = 8
 """A loop whose iterations grow or shrink is measured anew at least so many times."""
 
@@ -49,11 +58,12 @@ class Trend(NamedTuple):
     """While so many instructions ran, the end of each step moved by its delay."""
     event: int
     """The first of those that were played meanwhile."""
+    trust: int = _REACH
 
     def reach(self, done: int, trips: int) -> int:
         """For how many more iterations it may be followed."""
         is_linear = len(self.differences) == 1
-        return done * _REACH if is_linear else min(done, trips // _CURVE_PIECES)
+        return done * self.trust if is_linear else min(done, trips // _CURVE_PIECES)
 
     def counts_in(self, periods: int) -> list[int]:
         """How often each step will run, by Newton's formula."""
@@ -63,6 +73,31 @@ class Trend(NamedTuple):
     def delays_in(self, periods: int) -> list[int]:
         instructions = sum(self.counts_in(periods))
         return [delay * instructions // (self.instructions or 1) for delay in self.delays]
+
+
+def find_lockstep(samples: Sequence[Sample], left: int) -> Trend | None:
+    """Long periods show their trend at once, if each leaves all steps later by the same time.
+
+    The first sample is from before the first period. `left` is how many are still to come.
+    """
+    if len(samples) < 3:
+        return None
+    before, earlier, later = samples[-3:]
+    counts = _minus(later.counts, earlier.counts)
+    if sum(counts) < LONG_PERIOD or counts != _minus(earlier.counts, before.counts):
+        return None
+    delays, previous = (
+        list(itertools.compress(_minus(second.ends, first.ends), counts))
+        for first, second in ((earlier, later), (before, earlier))
+    )
+    pace = statistics.median_low(delays)
+    lags = [abs(delay - pace) for delay in delays]
+    if max(lags) > _JITTER * pace or statistics.median_high(lags) > _TOLERANCE * pace:
+        return None
+    if left > _UNCONFIRMED and abs(statistics.median_low(previous) - pace) > _TOLERANCE * pace:
+        return None
+    delays = [pace if count else 0 for count in counts]
+    return Trend([counts], delays, sum(counts), earlier.event, _LOCKSTEP_REACH)
 
 
 def find_trend(samples: Sequence[Sample]) -> Trend | None:

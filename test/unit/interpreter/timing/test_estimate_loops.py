@@ -69,6 +69,24 @@ def test_a_nest():
     assert check(nest, MILLION * FILL, effort=20_000) == [MILLION]
 
 
+def test_a_deep_nest_of_short_loops():
+    nest = loop("k0", 64, FILL_A)
+    for level in range(1, 5):
+        nest = loop(f"k{level}", 6, nest)
+    assert check(nest, 64 * 6**4 * FILL, effort=3000) == [64 * 6**4]
+
+
+@pytest.mark.parametrize(("member", "waits"), [(0, 1), (11, 12), (29, 30)])
+def test_a_reader_waits_for_the_member_that_a_skipped_iteration_filled(member, waits):
+    addresses = [[0, 4096 + 2048 * (7 * number % 30)] for number in range(30)]
+    family = f"%all = nki.family pinned {addresses} : !nki.family<30 x {TILE}>\n"
+    fill = loop("j", 64, "nki.memset(dst = %t, value = 1.0)")
+    produce = loop("i", 30, "%t = nki.member %all[%i]", fill)
+    consume = loop("k", 4000, "nki.activation(dst = %b, op = exp, data = %u)")
+    body = f"{family}{produce} %u = nki.member %all[{member}]\n{consume}"
+    check(body, waits * 64 * FILL + 4000 * EXP, within=0.002, effort=1000)
+
+
 def test_a_loop_with_nothing_to_do():
     check(loop("i", 10**12), 0)
 
