@@ -20,6 +20,7 @@ from nki_dialect.ir.dtypes import DType
 from nki_dialect.ir.types import TensorType
 from nki_dialect.ops.memory import Address, Allocation, Placement
 from nki_dialect.support.xdsl_internals import walk
+from nki_interpreter.recycling import aligned_bytes
 
 Array = NDArray[Any]
 
@@ -155,7 +156,8 @@ class Machine:
             )
         pitch = self.lengths[tile.space]
         if tile.space not in self._memories:
-            self._memories[tile.space] = np.full(self.partitions * pitch, starting_byte(), np.uint8)
+            self._memories[tile.space] = aligned_bytes(self.partitions * pitch)
+            self._memories[tile.space].fill(starting_byte())
         base = address[0] * pitch + address[1]
         is_fresh = op.placement is not Placement.PINNED
         return TensorBytes(tile, self._memories[tile.space], base, pitch, is_fresh)

@@ -22,6 +22,7 @@ from nki_interpreter.memory import Array
 from nki_interpreter.native.calls import NativeCall
 from nki_interpreter.native.jit import compile_module
 from nki_interpreter.native.product import WORKSPACE_BYTES
+from nki_interpreter.recycling import aligned_bytes
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -32,15 +33,8 @@ LONGEST_TABLE = 0.02
 _MOST_THREADS = 8
 """Unless more are asked for. Few steps have more shares."""
 _PATIENCE = 2000
-_CACHE_LINE = 64
 _BOARD_WORDS, _YIELD_WORD = 32, 26
 _LOCK = threading.Lock()
-
-
-def aligned_bytes(count: int) -> Array:
-    memory = np.empty(count + _CACHE_LINE, np.uint8)
-    start = -memory.ctypes.data % _CACHE_LINE
-    return memory[start : start + count]
 
 
 def _new_workspace() -> Array:

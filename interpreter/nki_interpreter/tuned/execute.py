@@ -20,8 +20,9 @@ from nki_interpreter.memory import (
     fill_undefined,
     starting_byte,
 )
-from nki_interpreter.native.driver import aligned_bytes, thread_count
+from nki_interpreter.native.driver import thread_count
 from nki_interpreter.parts import Shared
+from nki_interpreter.recycling import aligned_bytes
 from nki_interpreter.semantics.scalars import scalar_function
 from nki_interpreter.tuned.plan import (
     Assign,
@@ -173,6 +174,8 @@ class BoundPlan:
         def declare() -> None:
             memory = scratch
             if memory is None:
+                for dead in state.outlived.get(buffer, ()):
+                    state.memory.pop(dead, None)
                 state.hold(buffer, memory := aligned_bytes(buffer.nbytes))
             if buffer.role is BufferRole.CHIP:
                 memory[...] = starting_byte()

@@ -10,29 +10,48 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from nki_interpreter.memory import Array
-from nki_interpreter.native.driver import aligned_bytes
+from nki_interpreter.recycling import aligned_bytes
 from nki_interpreter.tuned.plan import Buffer, BufferRole, Declare, Node, blocks_of, steps
 
 _LARGEST_KEPT = 8 << 20
 """A larger buffer gets new memory in each run, so that a cached program holds little."""
 
 
-def assign_scratch(body: Sequence[Node]) -> dict[Buffer, Array]:
-    assigned: dict[Buffer, Array] = {}
-    _assign(body, defaultdict(list), assigned)
-    return assigned
+class Scratch:
+    def __init__(self, body: Sequence[Node]) -> None:
+        self.arrays: dict[Buffer, Array] = {}
+        self.outlived: dict[Buffer, list[Buffer]] = {}
+        """For each larger buffer, those whose memory can go when it is declared."""
+        self._free: dict[int, list[Array]] = defaultdict(list)
+        self._dead: list[Buffer] = []
+        self._assign(body)
+
+    def _assign(self, block: Sequence[Node]) -> None:
+        ending = _endings(block)
+        for position, node in enumerate(block):
+            if isinstance(node, Declare) and node.buffer.role is BufferRole.PRIVATE:
+                self._begin(node.buffer)
+            for inner in blocks_of(node):
+                self._assign(inner)
+            for buffer in ending[position]:
+                if buffer in self.arrays:
+                    self._free[buffer.nbytes].append(self.arrays[buffer])
+                else:
+                    self._dead.append(buffer)
+
+    def _begin(self, buffer: Buffer) -> None:
+        if buffer.nbytes > _LARGEST_KEPT:
+            self.outlived[buffer], self._dead = [*self._dead, buffer], []
+        else:
+            spare = self._free[buffer.nbytes]
+            self.arrays[buffer] = spare.pop() if spare else aligned_bytes(buffer.nbytes)
 
 
-def _is_kept(buffer: Buffer) -> bool:
-    return buffer.role is BufferRole.PRIVATE and buffer.nbytes <= _LARGEST_KEPT
-
-
-def _assign(
-    block: Sequence[Node], free: dict[int, list[Array]], assigned: dict[Buffer, Array]
-) -> None:
+def _endings(block: Sequence[Node]) -> dict[int, list[Buffer]]:
+    """The block's private buffers, by the position of their last use."""
     last_use: dict[Buffer, int] = {}
     for position, node in enumerate(block):
-        if isinstance(node, Declare) and _is_kept(node.buffer):
+        if isinstance(node, Declare) and node.buffer.role is BufferRole.PRIVATE:
             last_use[node.buffer] = position
         for step in steps([node]):
             for view in step.views.values():
@@ -41,12 +60,4 @@ def _assign(
     ending = defaultdict(list)
     for buffer, position in last_use.items():
         ending[position].append(buffer)
-
-    for position, node in enumerate(block):
-        if isinstance(node, Declare) and node.buffer in last_use:
-            spare = free[node.buffer.nbytes]
-            assigned[node.buffer] = spare.pop() if spare else aligned_bytes(node.buffer.nbytes)
-        for inner in blocks_of(node):
-            _assign(inner, free, assigned)
-        for buffer in ending[position]:
-            free[buffer.nbytes].append(assigned[buffer])
+    return ending

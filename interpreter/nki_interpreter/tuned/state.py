@@ -13,16 +13,18 @@ from nki_dialect.analysis.access import reach
 from nki_dialect.ir.affine import Division, Expr
 from nki_dialect.support.progress import Meter
 from nki_interpreter.memory import Accumulation, Array, Family, Machine, TensorBytes
-from nki_interpreter.native.driver import Crew, Place, aligned_bytes
+from nki_interpreter.native.driver import Crew, Place
+from nki_interpreter.recycling import aligned_bytes
 from nki_interpreter.tuned.plan import Buffer, Plan, View
-from nki_interpreter.tuned.scratch import assign_scratch
+from nki_interpreter.tuned.scratch import Scratch
 
 Action = Callable[[], None]
 
 
 class State:
     def __init__(self, plan: Plan) -> None:
-        self.scratch = assign_scratch(plan.body)
+        scratch = Scratch(plan.body)
+        self.scratch, self.outlived = scratch.arrays, scratch.outlived
         self.memory: dict[Buffer, Array] = {}
         """The bytes of the buffers that differ from run to run."""
         self.addresses: dict[Buffer, int] = {}
