@@ -27,12 +27,12 @@ from nki_interpreter.arguments import (
 )
 from nki_interpreter.checker import Sanitizer
 from nki_interpreter.memory import Array, TensorBytes
+from nki_interpreter.native.jit import compile_setting
 from nki_interpreter.parts import Shared, parts_of
 from nki_interpreter.reference import new_interpreter, run_reference
 from nki_interpreter.semantics.scalars import SCALAR_OPS
 from nki_interpreter.storage import StorageAnalysis
 from nki_interpreter.tuned import TunedProgram, tuned_programs
-from nki_interpreter.tuned.compiled import compile_setting
 from nki_interpreter.world import Seat, run_together
 
 _RUNNABLE = frozenset((*NKI.operations, *SCALAR_OPS, ReturnOp))

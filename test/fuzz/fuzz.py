@@ -29,10 +29,12 @@ from random_kernels import (
     random_draft,
     random_kernel,
     random_nest,
+    random_product,
 )
 from random_kernels.checks import EVENTS, check, check_movement, check_transforms
 from random_kernels.optimizing import check_optimizer
 from random_kernels.shrink import shrink
+from random_kernels.tuning import check_tuning
 
 SEEDS_LISTED = 10
 SIZE = 5
@@ -43,6 +45,8 @@ def case_of(args, seed):
         return RandomKernel.from_text(seed, args.file.read_text(encoding="utf-8"))
     if args.nests:
         return random_nest(seed, size=args.size)
+    if args.products:
+        return random_product(seed)
     if args.drafts:
         return random_draft(seed, size=args.size)
     if args.chains:
@@ -57,6 +61,8 @@ def case_of(args, seed):
 def checked(args, case):
     if args.optimize:
         return check_optimizer(case)
+    if args.tuning or args.products:
+        return check_tuning(case)
     if args.movement:
         return check_movement(case)
     return check_transforms(case) if args.transforms else check(case, passes=not args.export)
@@ -124,6 +130,8 @@ def parse_arguments():
     add("--without", type=feature_list, metavar="FEATURES", help="never draw these")
     add("--classic", action="store_true", help="write the kernels in the classic API")
     add("--nests", action="store_true", help="write loop nests, in both APIs")
+    add("--products", action="store_true", help="write nests of matmuls; implies --tuning")
+    add("--tuning", action="store_true", help="check only the tuned path, compiled too")
     add("--chains", action="store_true", help="write chains of instructions, for --transforms")
     add("--drafts", action="store_true", help="write first drafts in tiles, for --movement")
     add("--movement", action="store_true", help="check only the transforms that move data")
@@ -132,8 +140,10 @@ def parse_arguments():
     add("--optimize", action="store_true", help="check only nki.optimize, with a small budget")
     args = parser.parse_args()
     others = args.classic or args.file or args.only or args.without
-    if args.nests + args.chains + args.drafts + bool(others) > 1:
-        parser.error("--nests, --chains and --drafts go with no other choice of kernels")
+    if args.nests + args.chains + args.drafts + args.products + bool(others) > 1:
+        parser.error("--nests, --chains, --drafts and --products go with no other kernels")
+    if args.tuning and (args.nests or args.drafts):
+        parser.error("the sums of those kernels depend on their order, which --tuning may change")
     if args.chains and not (args.transforms or args.optimize):
         parser.error("--chains needs --transforms or --optimize")
     if args.optimize and (args.transforms or args.movement or args.export):

@@ -100,6 +100,10 @@ class NativeFunction:
         instruction = f"select {condition}, {otherwise.like(chosen)}, {otherwise}"
         return self.value(otherwise.element, otherwise.lanes, instruction)
 
+    def relaned(self, vector: Value, element: str, lanes: int) -> Value:
+        """The same bits as another number of lanes."""
+        return self.value(element, lanes, f"bitcast {vector} to <{lanes} x {element}>")
+
     def shuffle(self, first: Value, second: Value, lanes: Iterable[int]) -> Value:
         picks = integers("i32", lanes)
         return self.value(first.element, picks.lanes, f"shufflevector {first}, {second}, {picks}")

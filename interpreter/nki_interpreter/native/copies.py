@@ -11,7 +11,13 @@ from nki_dialect.ir import dtypes
 from nki_dialect.ir.dtypes import DType
 from nki_dialect.ir.syntax import Pattern
 from nki_interpreter.native.calls import NativeCall
-from nki_interpreter.native.expression_graph import LOAD, ExpressionNode, Tape, Unsupported
+from nki_interpreter.native.expression_graph import (
+    LOAD,
+    PAIR,
+    ExpressionNode,
+    Tape,
+    Unsupported,
+)
 from nki_interpreter.native.formats import converts
 from nki_interpreter.native.rows import row_call
 from nki_interpreter.semantics.conversion import FLOAT
@@ -41,3 +47,11 @@ def copy_call(dst: Strided, source: Strided, *, in_one_task: bool = False) -> Na
     if not all(converts(kind, domain) for kind in kinds):
         raise Unsupported
     return row_call(_tape(domain), kinds, [dst.pattern, source.pattern], in_one_task=in_one_task)
+
+
+def pairing_call(dst: Pattern, source: Strided) -> NativeCall:
+    """Makes words of two bfloat16 values, from two operands that are laid out as `source` is."""
+    loads = (ExpressionNode(LOAD, FLOAT, (), operand) for operand in (1, 2))
+    tape = Tape((*loads, ExpressionNode(PAIR, dtypes.uint32.dtype, (0, 1))), ((0, 2),))
+    kinds = [dtypes.uint32, source.dtype, source.dtype]
+    return row_call(tape, kinds, [dst, source.pattern, source.pattern], in_one_task=True)

@@ -19,6 +19,8 @@ UNPACK = "unpack"
 """The value of a narrow float in the lowest bits of a word. The detail is its dtype."""
 ROUND = "round"
 """A float32 as it would be after a store and a load. The detail is the `DType` in memory."""
+PAIR = "pair"
+"""The upper halves of two float32 values, in one word. The first is in its lower half."""
 _BOOL = np.dtype(bool)
 
 

@@ -6,12 +6,14 @@ llvmlite is imported on first use: a program that is too small to be compiled ne
 from __future__ import annotations
 
 import itertools
+import os
 import threading
 from functools import cache
 from typing import NamedTuple
 
 from nki_interpreter.native.assembly import NativeFunction
 
+COMPILE_VARIABLE = "NKI_COMPILE"
 _LOCK = threading.Lock()
 _SERIALS = itertools.count()
 
@@ -22,6 +24,8 @@ class Host(NamedTuple):
     registers: int
     converts_halves: bool
     """If not, LLVM would call a library that the process may lack."""
+    multiplies_pairs: bool = False
+    """Whether a dot product of bfloat16 pairs is as quick as one float32 term. Intel's is not."""
 
 
 class _Compiler:
@@ -40,7 +44,8 @@ class _Compiler:
         if triple.startswith(("aarch64", "arm64")):
             self.host = Host(4, 32, converts_halves=True)
         elif features.get("avx512f"):
-            self.host = Host(16, 32, converts_halves=True)
+            is_zen = llvm.get_host_cpu_name().startswith("znver")
+            self.host = Host(16, 32, True, is_zen and bool(features.get("avx512bf16")))
         else:
             self.host = Host(8 if features.get("avx") else 4, 16, bool(features.get("f16c")))
 
@@ -53,7 +58,16 @@ def _started() -> _Compiler | None:
         return None
 
 
+def compile_setting() -> str:
+    setting = os.environ.get(COMPILE_VARIABLE) or "auto"
+    if setting not in ("auto", "always", "never"):
+        raise ValueError(f"{COMPILE_VARIABLE} must be auto, always or never, found {setting!r}")
+    return setting
+
+
 def is_available() -> bool:
+    if compile_setting() == "never":
+        return False
     with _LOCK:
         return _started() is not None
 

@@ -25,6 +25,7 @@ from nki_interpreter.native.expression_graph import (
     LITERAL,
     LOAD,
     NUMBER,
+    PAIR,
     REDUCE,
     ROUND,
     SELECT,
@@ -190,6 +191,7 @@ class _RowWriter:
             if node.operation == NUMBER
         }
         self.reductions = [n for n, node in enumerate(self.nodes) if node.operation == REDUCE]
+        self.is_copy = all(node.operation in (LOAD, PAIR) for node in self.nodes)
         self.values: dict[int, Value] = {}
         self.pointers: list[Value] = []
         """To the current row of each operand."""
@@ -254,7 +256,7 @@ class _RowWriter:
                 self.values[number] = self.computed(node)
             else:
                 place = self.at(node.detail, column)
-                if len(self.nodes) == 1 and self.source.walks[node.detail] is Walk.DENSE:
+                if self.is_copy and self.source.walks[node.detail] is Walk.DENSE:
                     # A copy's rows are often too short and too far apart to be fetched unasked.
                     k.prefetch(k.moved(place, self.row_strides[node.detail], _ROWS_AHEAD))
                 bits = k.load(place, self.element(node.detail), LANES, mask)
@@ -321,6 +323,9 @@ class _RowWriter:
             return formats.decode(k, bits, node.detail, node.dtype)
         if node.operation == UNPACK:
             return formats.widened(k, inputs[0], node.detail)
+        if node.operation == PAIR:
+            low, high = (k.cast("bitcast", value, "i32") for value in inputs)
+            return k.apply("or", k.apply("lshr", low, 16), k.apply("and", high, -1 << 16))
         given = self.nodes[node.inputs[0]].dtype
         if node.operation == CAST:
             return formats.recast(k, inputs[0], given, node.dtype)

@@ -21,12 +21,11 @@ def _for_blas(matrices: Array) -> Array:
 def _matmul(op: MatmulOp, target: Target) -> Meaning:
     if op.is_transpose and target.has_exact_transpose:
         return _permuting(op)
-    depth = op.rows_per_partition
 
     def run(dst: Array, stationary: Array, moving: Array, accumulate: bool | Array) -> None:
-        if depth > 1:
-            stationary = stationary.reshape(*stationary.shape[:-2], -1, dst.shape[-2])
-            moving = moving.reshape(*moving.shape[:-2], -1, dst.shape[-1])
+        # A partition holds several rows in double-row mode, and so may one of a whole chain.
+        stationary = stationary.reshape(*stationary.shape[:-2], -1, dst.shape[-2])
+        moving = moving.reshape(*moving.shape[:-2], -1, dst.shape[-1])
         left, right = _for_blas(stationary).swapaxes(-1, -2), _for_blas(moving)
         if accumulate is False and dst.strides[-1] == dst.itemsize:
             np.matmul(left, right, out=dst)

@@ -19,6 +19,8 @@ from xdsl.ir import SSAValue
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.ir.affine import Expr
 from nki_interpreter.semantics import Compute, Move
+from nki_interpreter.tuned.contract import summed_operands
+from nki_interpreter.tuned.gemm import LARGE_PRODUCT, terms_of
 from nki_interpreter.tuned.order import batchable_order
 from nki_interpreter.tuned.plan import (
     DST,
@@ -30,13 +32,18 @@ from nki_interpreter.tuned.plan import (
     PlannedLoop,
     Step,
     View,
+    executions,
     walk,
 )
 
 _CACHE_BYTES = 1 << 20
 """A batch that works on more than this costs more in cache misses than it saves in calls."""
 _STREAMED_BYTES = 16 << 20
-"""A lone elementwise step reuses nothing, and gains from long rows."""
+"""A lone step hands nothing on, and gains from long rows."""
+_MERGED_BYTES = 128 << 20
+"""Matmuls that share an operand become one in `gemm`, which gains from being large."""
+_TERMS_PER_ELEMENT = 128
+"""With so many for each element that is written, the cache matters little to the other steps."""
 
 
 def batch(loop: PlannedLoop, ranges: Ranges) -> list[Node] | None:
@@ -45,8 +52,11 @@ def batch(loop: PlannedLoop, ranges: Ranges) -> list[Node] | None:
     if not trips:
         return None
     local = {node.buffer for node in nodes if isinstance(node, Declare)}
-    room = _STREAMED_BYTES if len(nodes) == 1 and _is_elementwise(nodes[0]) else _CACHE_BYTES
-    size = min(trips, room // max(1, _working_bytes(nodes, local)) or 1)
+    views = [view for node in nodes if isinstance(node, Step) for view in node.views.values()]
+    room = _STREAMED_BYTES if len(nodes) == 1 else _CACHE_BYTES
+    if _repays_merging(loop, local, ranges):
+        room, views = _MERGED_BYTES, [view for view in views if _varies(view, loop, local)]
+    size = min(trips, room // max(1, _working_bytes(views, local)) or 1)
     if not any(map(_needs_cache, nodes)):
         size = trips
     if size < 2 or not all(_is_uniform(node, loop.index, local) for node in nodes):
@@ -66,10 +76,17 @@ def batch(loop: PlannedLoop, ranges: Ranges) -> list[Node] | None:
     return batched + (_Batch(loop, left, end, local).block(body) if left else [])
 
 
-def _is_elementwise(node: Node) -> bool:
-    if not isinstance(node, Step):
-        return False
-    return node.meaning.is_pointwise if isinstance(node.meaning, Compute) else True
+def _varies(view: View, loop: PlannedLoop, local: set[Buffer]) -> bool:
+    return view.buffer in local or view.start.depends_on(loop.index)
+
+
+def _repays_merging(loop: PlannedLoop, local: set[Buffer], ranges: Ranges) -> bool:
+    shared = written = 0
+    for step, count in executions(loop.body, Ranges(ranges)):
+        written += count * step.views[DST].size if DST in step.views else 0
+        if not all(_varies(step.views[name], loop, local) for name in summed_operands(step)):
+            shared += count * terms_of(step)
+    return shared >= _TERMS_PER_ELEMENT * written and shared * (loop.trips or 0) >= LARGE_PRODUCT
 
 
 def _needs_cache(node: Node) -> bool:
@@ -79,9 +96,8 @@ def _needs_cache(node: Node) -> bool:
     return isinstance(node, Step | Declare)
 
 
-def _working_bytes(nodes: Sequence[Node], local: set[Buffer]) -> int:
+def _working_bytes(views: Sequence[View], local: set[Buffer]) -> int:
     """What one iteration keeps in flight: its largest operand, or a fair share of its tiles."""
-    views = [view for node in nodes if isinstance(node, Step) for view in node.views.values()]
     largest = max((4 * view.size for view in views), default=0)
     return max(2 * largest, sum(buffer.nbytes for buffer in local))
 

@@ -7,7 +7,6 @@ program gives the same bits in every run.
 from __future__ import annotations
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
 
@@ -22,9 +21,8 @@ from nki_interpreter.tuned.plan import Node, Step, executions
 from nki_interpreter.tuned.products import multiplying, multiplying_scaled, transposing
 from nki_interpreter.tuned.recipes import Recipe, copying, pointwise, scanning
 
-COMPILE_VARIABLE = "NKI_COMPILE"
-_WORTH_STARTING, _WORTH_A_KERNEL = 0.025, 0.002
-"""The seconds that a run must save, to pay within two runs for loading LLVM and for a kernel."""
+_WORTH_STARTING, _WORTH_A_KERNEL = 0.008, 0.002
+"""The seconds that a run must save, to pay within a few runs for loading LLVM and for a kernel."""
 _WORTH_FUSING = 1 << 24
 """The elements that pass through a step in one run. A chain's kernel serves no other step."""
 
@@ -36,16 +34,9 @@ _NUMPY_FACTOR = 4
 """How many times as long as the compiled calls the arithmetic itself takes."""
 
 
-def compile_setting() -> str:
-    setting = os.environ.get(COMPILE_VARIABLE) or "auto"
-    if setting not in ("auto", "always", "never"):
-        raise ValueError(f"{COMPILE_VARIABLE} must be auto, always or never, found {setting!r}")
-    return setting
-
-
 def choose_recipes(body: list[Node]) -> dict[Step, Recipe]:
     """This also fuses chains in `body`."""
-    setting, counts = compile_setting(), list(executions(body))
+    setting, counts = jit.compile_setting(), list(executions(body))
     if setting == "never" or (setting == "auto" and _is_small(counts)):
         return {}
     known: dict[Hashable, Recipe | None] = {}

@@ -1,7 +1,8 @@
 """Idiom recognition: a chain of accumulating matmuls, a loop or a row of them, becomes one matmul.
 
-Each link after the first must add to the same float32 elements, and its operands must continue
-where those of the link before ended. Only the order of the additions changes.
+Each link after the first must add to the same float32 elements. In a loop its operands must move by
+even steps, and in a row they must continue where those of the link before ended. Only the order of
+the additions changes.
 
 ```text
 c = a[0:128].T @ b[0:128]; c += a[128:256].T @ b[128:256]    ->    c = a[0:256].T @ b[0:256]
@@ -10,10 +11,12 @@ c = a[0:128].T @ b[0:128]; c += a[128:256].T @ b[128:256]    ->    c = a[0:256].
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from nki_dialect.analysis.dependence import may_overlap
 from nki_dialect.analysis.ranges import Ranges
 from nki_dialect.ir import dtypes
 from nki_dialect.ir.affine import ZERO, Expr
@@ -22,24 +25,54 @@ from nki_interpreter.semantics import Compute
 from nki_interpreter.semantics.forms import ACCUMULATE
 from nki_interpreter.tuned.plan import DST, Buffer, Declare, Node, PlannedLoop, Step, View, steps
 
+_MOST_CHAINS = 32
+_MOST_GATHERED = 1 << 24
+"""The elements of an operand whose parts lie apart. NumPy would copy them together."""
 
-def contract_loop(loop: PlannedLoop, ranges: Ranges) -> Step | None:
-    if len(loop.body) != 1 or not isinstance(step := loop.body[0], Step) or not loop.trips:
+
+def contract_loop(loop: PlannedLoop, ranges: Ranges) -> list[Step] | None:
+    """The body may hold a link of each of several chains, if they keep apart."""
+    links = [node for node in loop.body if isinstance(node, Step) and summed_operands(node)]
+    if len(links) != len(loop.body) or len(links) > _MOST_CHAINS or not loop.trips:
         return None
-    operands = _summed_operands(step)
+    chains = [chain for link in links if (chain := _whole_chain(link, loop, ranges))]
+    if len(chains) < len(links):
+        return None
+    pairs = itertools.combinations(links, 2)
+    return chains if all(_are_apart(*pair, ranges) for pair in pairs) else None
+
+
+def _are_apart(first: Step, second: Step, ranges: Ranges) -> bool:
+    one, other = first.views[DST], second.views[DST]
+    if one.buffer is other.buffer:  # then neither has an operand there
+        return not may_overlap(one.footprint(), other.footprint(), ranges)
+    return all(
+        view.buffer is not dst.buffer
+        for dst, step in ((one, second), (other, first))
+        for view in step.views.values()
+    )
+
+
+def _whole_chain(step: Step, loop: PlannedLoop, ranges: Ranges) -> Step | None:
+    operands = summed_operands(step)
     claimed = step.claim.indices() if step.claim else ()
-    if not operands or any(i.depends_on(loop.index) for i in (step.views[DST].start, *claimed)):
+    if any(i.depends_on(loop.index) for i in (step.views[DST].start, *claimed)):
         return None
     if not _adds_after_the_first(step, loop, ranges):
         return None
-    views, at_first = dict(step.views), {loop.index: loop.lower}
+    views, at_first, trips = dict(step.views), {loop.index: loop.lower}, loop.trips or 0
     for name in operands:
         view = step.views[name]
         slope = view.start.slope(loop.index)
-        if slope is None or slope * loop.step != _length(view):
+        if slope is None:
             return None
         first = replace(view, start=view.start.substitute(at_first))
-        views[name] = _with_rows(first, _rows(view) * loop.trips)
+        if slope * loop.step == _length(view):
+            views[name] = _with_rows(first, _rows(view) * trips)
+        elif view.size * trips <= _MOST_GATHERED:
+            views[name] = _repeated(first, trips, slope * loop.step)
+        else:
+            return None
     indices = {name: index.substitute(at_first) for name, index in step.indices.items()}
     return replace(step, views=views, indices=indices)
 
@@ -71,7 +104,7 @@ def settle_accumulation(block: Sequence[Node]) -> bool:
         if step.claim:
             claims[step.views[DST].buffer].append(step)
     for step in (node for node in block if isinstance(node, Step)):
-        if not _summed_operands(step):
+        if not summed_operands(step):
             continue
         dst = step.views[DST]
         if dst.buffer in tracked and claims[dst.buffer] == [step]:
@@ -84,7 +117,7 @@ def settle_accumulation(block: Sequence[Node]) -> bool:
     return overwrites
 
 
-def _summed_operands(step: Step) -> tuple[str, ...]:
+def summed_operands(step: Step) -> tuple[str, ...]:
     """Those of a step that may be a link of a chain."""
     if not isinstance(step.meaning, Compute) or not step.meaning.sums_over:
         return ()
@@ -103,8 +136,8 @@ def _adds_after_the_first(step: Step, loop: PlannedLoop, ranges: Ranges) -> bool
 
 
 def _joined(first: Step, second: Step, ranges: Ranges) -> Step | None:
-    operands = _summed_operands(first)
-    if not operands or operands != _summed_operands(second):
+    operands = summed_operands(first)
+    if not operands or operands != summed_operands(second):
         return None
     adds = ranges.of(second.indices.get(ACCUMULATE, Expr(1)))[0] > 0
     if not adds or not first.views[DST].is_same_as(second.views[DST]):
@@ -132,3 +165,11 @@ def _length(view: View) -> int:
 
 def _with_rows(view: View, rows: int) -> View:
     return replace(view, shape=(*view.shape[: view.batch], rows, *view.shape[view.batch + 1 :]))
+
+
+def _repeated(view: View, count: int, stride: int) -> View:
+    """With one more dimension to sum over."""
+    shape, strides = list(view.shape), list(view.strides)
+    shape.insert(view.batch, count)
+    strides.insert(view.batch, stride)
+    return replace(view, shape=tuple(shape), strides=tuple(strides))

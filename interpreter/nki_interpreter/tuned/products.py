@@ -10,6 +10,7 @@ import numpy as np
 
 from nki_dialect.ir import dtypes
 from nki_dialect.ir.dtypes import DType
+from nki_dialect.ir.syntax import Pattern
 from nki_dialect.ops.microscaling import GROUP_PARTITIONS, LANES
 from nki_interpreter.native import rows
 from nki_interpreter.native.calls import LoopDimension, NativeCall
@@ -22,6 +23,7 @@ from nki_interpreter.semantics import Compute, Direct
 from nki_interpreter.semantics.conversion import FLOAT, INTEGER
 from nki_interpreter.semantics.forms import ACCUMULATE
 from nki_interpreter.semantics.packing import LANE_TYPES
+from nki_interpreter.tuned.gemm import suits_blas
 from nki_interpreter.tuned.plan import DST, Step, View
 from nki_interpreter.tuned.recipes import Calls, Operand, Recipe, Temporary, dense, strided
 
@@ -34,13 +36,14 @@ class _Matrix(NamedTuple):
     operand: Operand
     dtype: DType
     batch: Sequence[int]
-    depth: int
-    down: int
+    down: Pattern
     along: int
 
 
 def multiplying(step: Step, meaning: Compute) -> Recipe:
     dst, (left, right) = step.views[DST], meaning.sums_over
+    if suits_blas(step):
+        raise Unsupported
     height, width = _sides(dst)
     return Recipe(_product(dst, _matrix(step, left, height), _matrix(step, right, width)))
 
@@ -50,10 +53,10 @@ def transposing(step: Step, meaning: Compute) -> Recipe:
     dst, (data, picker) = step.views[DST], meaning.picks_rows
     height, width = _sides(dst)
     matrix = _matrix(step, data, height)
-    if (matrix.depth, _matrix(step, picker, width).depth) != (width, width):
+    if any(step.views[name].shape[dst.batch] != width for name in (data, picker)):
         raise Unsupported
     batch = zip(matrix.batch, dst.shape, strict=False)
-    turned = Strided(matrix.dtype, (*batch, (matrix.along, height), (matrix.down, width)))
+    turned = Strided(matrix.dtype, (*batch, (matrix.along, height), *matrix.down))
     return Recipe([(_delivery(dst, turned), [DST, data, ACCUMULATE])], identity=picker)
 
 
@@ -64,8 +67,8 @@ def multiplying_scaled(step: Step, meaning: Direct) -> Recipe:
         values = Temporary(slot, FLOAT.itemsize * LANES * data.size)
         call = _dequantizing(data, scales, meaning.scale_rows)
         calls.append((call, [*[values] * LANES, name, f"{name}_scale"]))
-        depth, item = LANES * data.shape[0], FLOAT.itemsize
-        matrices.append(_Matrix(values, dtypes.float32, (), depth, item * size, item))
+        down = ((FLOAT.itemsize * size, LANES * data.shape[0]),)
+        matrices.append(_Matrix(values, dtypes.float32, (), down, FLOAT.itemsize))
     return Recipe(calls + _product(dst, *matrices))
 
 
@@ -99,10 +102,10 @@ def _matrix(step: Step, name: str, columns: int) -> _Matrix:
     axes = common_axes([strided(view).pattern[view.batch :]], columns)
     single = LoopDimension(1, (view.dtype.itemsize,))
     along = axes.pop() if columns > 1 else single
-    if len(axes) > 1 or along.size != columns or not converts(view.dtype, FLOAT):
+    if along.size != columns or not converts(view.dtype, FLOAT):
         raise Unsupported
-    down, batch = axes[0] if axes else single, view.byte_strides()[: view.batch]
-    return _Matrix(name, view.dtype, batch, down.size, *down.strides, *along.strides)
+    down = tuple((axis.strides[0], axis.size) for axis in axes or [single])
+    return _Matrix(name, view.dtype, view.byte_strides()[: view.batch], down, *along.strides)
 
 
 def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
@@ -111,6 +114,7 @@ def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
     is_turned = width < min(rows.LANES, height)
     if is_turned:
         left, right, height, width = right, left, width, height
+    terms = common_axes([left.down, right.down]) or [LoopDimension(1, (0, 0))]
 
     def calls(result: Operand, layout: Strided, adds: Operand) -> Calls:
         strides = [stride for stride, _ in layout.pattern]
@@ -121,7 +125,7 @@ def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
             batch=[LoopDimension(size, each) for size, each in zip(batch, steps, strict=True)],
             m=LoopDimension(height, (strides[-2], left.along, 0)),
             n=LoopDimension(width, (strides[-1], 0, right.along)),
-            k=LoopDimension(left.depth, (0, left.down, right.down)),
+            k=[LoopDimension(size, (0, *each)) for size, each in terms],
         )
         operands = result, left.operand, right.operand, adds
         return [(call, operands) for call in product_calls(product)]

@@ -18,6 +18,7 @@ from nki_interpreter.tuned.contract import contract_loop, contract_neighbours, s
 from nki_interpreter.tuned.execute import BoundPlan, work_of
 from nki_interpreter.tuned.flatten import flatten
 from nki_interpreter.tuned.forward import forward
+from nki_interpreter.tuned.gemm import as_one_product, has_large_product
 from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Node, Plan, PlannedLoop, blocks_of
 from nki_interpreter.tuned.rings import fold_rings
@@ -38,6 +39,8 @@ def tuned(plan: Plan) -> Plan:
     plan.body = _inside_out(forward, plan.body, Ranges())
     fold_rings(plan)
     plan.body = _inside_out(_merge_iterations, plan.body, Ranges())
+    if has_large_product(plan.body):
+        plan.body = _inside_out(_merge_products, plan.body, Ranges())
     return plan
 
 
@@ -57,14 +60,19 @@ def _merge_iterations(block: list[Node], ranges: Ranges) -> list[Node]:
     for node in block:
         if not isinstance(node, PlannedLoop):
             merged.append(node)
-        elif product := contract_loop(node, ranges):
-            merged.append(product)
+        elif products := contract_loop(node, ranges):
+            merged += products
         elif node.body:
             merged += batch(node, ranges) or [node]
     merged = contract_neighbours(merged, ranges)
     # Only what has changed here, or in an inner block, can let more copies be forwarded.
     has_changed = settle_accumulation(merged) or merged != block or any(map(blocks_of, merged))
     return forward(merged, ranges) if has_changed else merged
+
+
+def _merge_products(block: list[Node], ranges: Ranges) -> list[Node]:
+    merged = [new for node in block for new in as_one_product(node)]
+    return block if merged == block else forward(merged, ranges)
 
 
 class TunedProgram:

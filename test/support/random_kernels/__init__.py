@@ -10,6 +10,7 @@ from random_kernels.classic import random_classic_kernel
 from random_kernels.features import ALL_FEATURES, NO_FEATURES, Feature
 from random_kernels.generator import RandomKernel, random_kernel
 from random_kernels.nests import random_nest
+from random_kernels.products import random_product
 from random_kernels.tiled import random_draft
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "random_draft",
     "random_kernel",
     "random_nest",
+    "random_product",
 ]

@@ -42,6 +42,7 @@ from random_kernels.trial import (
     results,
     without_remarks,
 )
+from random_kernels.tuning import compiled_agrees
 
 DEFAULT_PIPELINE, ALLOCATE = "nki-lower", "nki-allocate"
 CANONICALIZE = "canonicalize,cse,dce"
@@ -171,6 +172,8 @@ class _Checks(Trial):
                 self.checker_is_right(traced, unrolled)
         self.reads_back("trace", text)
         self.tuned_agrees("trace", traced)
+        if self.case.seed % 8 == 2 and not isinstance(self.case, RandomNest):
+            compiled_agrees(self, traced)
         with self.step("locations"):
             self.locations_decide_nothing(traced, text)
         with self.step(CANONICALIZE):

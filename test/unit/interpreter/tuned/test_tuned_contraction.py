@@ -140,7 +140,7 @@ def test_a_chain_that_an_outer_loop_repeats_on_one_tile():
                 nisa.nc_matmul(acc, fetch(rows(a, k)), fetch(rows(b, k)))
         return evicted(acc)
 
-    assert check(kernel, [A, B], 3 * A.T @ B).loops == [3]
+    assert check(kernel, [A, B], 3 * A.T @ B).loops == []
 
 
 def test_an_operand_that_is_computed_from_the_sum():
