@@ -59,7 +59,7 @@ def _trnsci(name):
 
 
 def _vllm(clone):
-    """The kernels' module is copied out of its package, which needs all of vLLM."""
+    """The kernels and their tests are copied out of their packages, which need all of vLLM."""
     module = Path("vllm/attention/ops/nki_flash_attn.py")
     chosen = "--noconftest", "-k", "block_tables or 16-1-32"  # each attention case is slow
 
@@ -67,7 +67,8 @@ def _vllm(clone):
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, module).parent.mkdir(parents=True)
             shutil.copy(clone / module, Path(scratch, module))
-            return list(run_pytest(path, [*chosen, *options], import_from=[scratch]).values())
+            tests = Path(shutil.copy(path, scratch))
+            return list(run_pytest(tests, [*chosen, *options], import_from=[scratch]).values())
 
     for name in "test_block_table.py", "test_prefix_prefill.py":
         yield name, functools.partial(run, clone / "tests/neuron/1_core" / name)
@@ -101,6 +102,11 @@ REPOSITORIES = {
         )
     ],
     "autocomp": [_autocomp],
+    # These two take kernels from a clone of the library, and the others from the vendor's compiler.
+    "neuronx-distributed": [
+        _tests(f"test/integration/kernels/{file}", "--noconftest", import_from="../nki-library/src")
+        for file in ("test_find_nonzero_indices.py", "test_indexed_flatten.py")
+    ],
     "neuronx-distributed-inference": [
         _scripts("contrib/models/GLM-5.2/src/test_mla_attention_nki.py"),
         _tests(
