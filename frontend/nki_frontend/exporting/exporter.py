@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from nki_frontend.checking.review import review
 from nki_frontend.exporting.comments import Comments
 from nki_frontend.exporting.loading import load
 from nki_frontend.exporting.objects import assert_objects
-from nki_frontend.exporting.verification import Compared, compare, world_size
+from nki_frontend.exporting.verification import Compared, compare, findings_with_data, world_size
 from nki_frontend.kernel import Kernel
 from nki_frontend.launch.launch import Launch
 from nki_frontend.launch.tensors import TensorSpec, is_tensor, memory_of
@@ -104,9 +104,12 @@ class Exporter:
                 return _trace_with_aliases(launch_of(self.original, call))
         return program
 
+    def heading(self, legal: ModuleOp) -> str:
+        return heading(legal, self.options)
+
     def write(self, tree: ast.Module, legal: ModuleOp) -> tuple[str, Kernel]:
         """The source of a draft, which is used up, and its kernel."""
-        commentary = Commentary(heading(legal, self.options))
+        commentary = Commentary(self.heading(legal))
         if self.original is not None:
             function = inspect.unwrap(self.original)
             file = getattr(getattr(function, "__code__", None), "co_filename", "")
@@ -152,8 +155,10 @@ class Exporter:
         findings = review(found, frozenset(), silences=False)
         errors = [one for one in findings if one.severity == ERROR or one.rule in _FOREIGN]
         theirs = self._faults_of(original, shapes) if errors else []
-        inherited = {(one.code, one.rule) for one in theirs if one.rule not in _FOREIGN}
-        if new := [one for one in errors if (one.code, one.rule) not in inherited]:
+        if new := _not_among(errors, theirs):
+            given = launch_of(exported, call).given_tensors()
+            new = _not_among(new, findings_with_data(original, given))
+        if new:
             raise KernelError(*(replace(finding, severity=ERROR) for finding in new))
         return findings
 
@@ -165,13 +170,18 @@ class Exporter:
             return launch_findings(launches)
 
 
+def _not_among(ours: Iterable[Finding], theirs: Iterable[Finding]) -> list[Finding]:
+    inherited = {(one.code, one.rule) for one in theirs if one.rule not in _FOREIGN}
+    return [one for one in ours if (one.code, one.rule) not in inherited]
+
+
 def launch_of(kernel: Kernel, call: Call) -> Launch:
     return kernel._launch(tuple(call[0]), dict(call[1]))
 
 
 def _trace_with_aliases(launch: Launch) -> Program:
     """No pass may then take a written argument to be apart from one that it overlaps."""
-    function = (program := launch.trace(shows_values=True))._function()
+    function = (program := launch.trace())._function()
     pairs = overlapping_pairs([list(map(memory_of, launch.given_tensors()))])
     declare_aliases(function, [p for p in pairs if any(writers(function.args[at]) for at in p)])
     return program

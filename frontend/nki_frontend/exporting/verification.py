@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nki_dialect.diagnostics import Code, KernelError, KernelWarning, RuleError
+from nki_dialect.diagnostics import Code, Finding, KernelError, KernelWarning, RuleError
 from nki_dialect.ir.dtypes import Kind, bool_
 from nki_dialect.ir.types import TensorType, tensor_type
 from nki_dialect.ops import PermuteOp
@@ -80,6 +80,14 @@ def compare(original: Program, exported: Program, given: Sequence[object]) -> li
     if failure and not compared:
         raise failure
     return compared
+
+
+def findings_with_data(original: Program, given: Sequence[object]) -> Iterator[Finding]:
+    """Those of a check on the inputs of a comparison. Without data, a run-time index hides some."""
+    kinds = list(map(tensor_type, original._function().args))
+    arrays = [data_of(position, tensor) for position, tensor in enumerate(given)]
+    for _, ranks in _trials(kinds, arrays, world_size(original)):
+        yield from original._findings(ranks)
 
 
 def _trials(

@@ -23,7 +23,7 @@ from nki_frontend.exporting.exporter import Call, Export, Exporter, launch_of
 from nki_frontend.launch.tensors import is_tensor
 from nki_frontend.launch.trees import leaves_of
 from nki_frontend.optimizing.accuracy import Accuracy, Error
-from nki_frontend.optimizing.judging import Judge
+from nki_frontend.optimizing.judging import Judge, caveats
 from nki_frontend.optimizing.moves import PREPARATION, transforms
 from nki_frontend.optimizing.nodes import Node
 from nki_frontend.optimizing.results import Optimized
@@ -112,6 +112,7 @@ def optimize_program(
     after = judge.verdicts[end].estimate
     if error is not None:
         notes.append(f"the relative L2 error is {error.l2:.2g} on {error.inputs} inputs")
+        notes += caveats(end)
     if after.seconds > before.seconds * (1 + CLEAR_GAIN):
         notes.append(_SLOWER)
     notes = [*export.assumptions, *_apart(end.module), *notes, *_troubles(search, timer)]

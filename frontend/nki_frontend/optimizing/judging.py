@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
+
 from nki_dialect.analysis.objections import objections_in
-from nki_dialect.diagnostics import Code, Finding, KernelError, RuleError
+from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError, RuleError
 from nki_dialect.rulebook.releases import holding_to
 from nki_dialect.tracer.recording.reporting import Collection, collecting
 from nki_frontend.checking.check import launch_findings
@@ -70,16 +72,16 @@ class Judge:
         return after.estimate.seconds
 
     def export(self, node: Node) -> tuple[Export, Error | None]:
-        """The checked and compared source with its error. A fault raises a `KernelError`."""
+        """The checked and compared source with its error. A new fault raises a `KernelError`."""
         exporter, options = self._exporter, self._exporter.options
         measuring = None
         if self._accuracy and not _is_exact(node.path()):
-            exporter = measuring = _Measuring(exporter, self._accuracy)
+            exporter = measuring = _Measuring(exporter, self._accuracy, caveats(node))
         legal = legalised(node.module, options)
         export = exporter.finish(draft(legal, options), legal, self._original, self._call)
         if node.parent and export.findings:
-            new = [one for one in export.findings if _fault(one) not in self._faults_before]
-            if new:
+            warned = (one for one in export.findings if one.severity != ERROR)
+            if new := [one for one in warned if _fault(one) not in self._faults_before]:
                 raise KernelError(*new)
         return export, measuring.error if measuring else None
 
@@ -112,10 +114,14 @@ class Judge:
 class _Measuring(Exporter):
     """It measures the error, where an export would compare the bits."""
 
-    def __init__(self, plain: Exporter, accuracy: Accuracy) -> None:
+    def __init__(self, plain: Exporter, accuracy: Accuracy, caveats: Sequence[str]) -> None:
         super().__init__(plain.options, plain.original)
-        self._accuracy = accuracy
+        self._accuracy, self._caveats = accuracy, caveats
         self.error: Error | None = None
+
+    def heading(self, legal: ModuleOp) -> str:
+        inexact = f"It is inexact, within a relative L2 error of {self._accuracy.l2:g}"
+        return f"{super().heading(legal)} {', but '.join([inexact, *self._caveats])}."
 
     def compare(self, original: Program, exported: Kernel, call: Call) -> list[Compared]:
         with holding_to(self.options.release):
@@ -124,6 +130,11 @@ class _Measuring(Exporter):
             message = f"its relative L2 error is {self.error.l2:.3g} on {self.error.inputs} inputs"
             raise RuleError(message, Code.INVALID_RESULT).at_op(original._function())
         return []
+
+
+def caveats(end: Node) -> list[str]:
+    kinds = dict.fromkeys(change.kind for node in end.path() for change in node.move)
+    return [kind.CAVEAT for kind in kinds if kind.CAVEAT]
 
 
 def _is_exact(path: Iterable[Node]) -> bool:

@@ -115,6 +115,8 @@ class TargetedPass(ModulePass):
     ROLE: ClassVar[Role] = Role.TRADE
     EXACT: ClassVar[bool] = True
     """Whether it keeps every bit of the results. A search takes the others only for a tolerance."""
+    CAVEAT: ClassVar[str | None] = None
+    """How its results may differ beyond any tolerance. A user reads it in the source."""
 
     @abstractmethod
     def target(self, ops: Ops) -> Operation:

@@ -69,6 +69,7 @@ class SplitMatmulPass(InstructionPass):
     name = "nki-split-matmul"
     DONE: ClassVar = "split"
     EXACT: ClassVar = False
+    CAVEAT: ClassVar = "a split matmul gives NaN for an operand that is infinite or beyond 1e36"
     AIMS_AT: ClassVar = (MatmulOp,)
 
     halves: str = "bfloat16"

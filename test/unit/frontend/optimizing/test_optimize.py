@@ -231,6 +231,8 @@ def test_a_tolerance_allows_inexact_steps_and_the_error_is_measured():
     assert not all(step.is_exact for step in loose.steps)
     assert loose.error == pytest.approx(error, rel=0.2)
     assert "on the given inputs" in loose.report
+    for text in loose.report, loose.source.split("import")[0]:
+        assert "NaN for an operand that is infinite" in " ".join(text.split())
     for l2 in None, error / 10:
         strict = nki.optimize(products, l2=l2, candidates=4)(a, b)
         assert strict.error is None
