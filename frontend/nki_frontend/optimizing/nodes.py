@@ -10,7 +10,7 @@ from functools import cached_property
 from xdsl.dialects.builtin import ModuleOp
 
 from nki_frontend.optimizing.moves import Move
-from nki_frontend.optimizing.scores import load_of, work_of
+from nki_frontend.optimizing.scores import fullness_of, load_of, work_of
 
 _LOAD_WEIGHT = 0.2
 """Where two engines are full, relief for one saves no time, but it has to count."""
@@ -31,6 +31,10 @@ class Node:
     @cached_property
     def work(self) -> Mapping[str, float]:
         return work_of(self.module)
+
+    @cached_property
+    def fullness(self) -> float:
+        return fullness_of(self.module)
 
     @cached_property
     def size(self) -> int:

@@ -20,7 +20,11 @@ _OPS_COUNTED, _FEWEST_COUNTED = 20_000, 8
 """One listing counts the work of programs with so many ops in all."""
 _OPS_LOOKED_BEHIND, _MOST_ENABLING = 2_000, 12
 """The same for enabling changes, after each of which all moves are listed again."""
-_WORTH_TWO_MOVES = 0.02
+_WORTH_TWO_MOVES, _WORTH_ROOM = 0.02, 0.05
+_AS_GOOD = 0.8
+"""An offer with this share of another's relief may be preferred for its size."""
+_CROWDED = 0.7
+"""Beyond this share of SBUF, rings find little room."""
 
 
 @dataclass(eq=False)
@@ -63,6 +67,28 @@ class Offers:
     def inexact(self, node: Node) -> list[Offer]:
         kinds = [kind for kind in self._kinds if not kind.EXACT]
         return self._each(node, self._changes(node, kinds))
+
+    def with_room(self, node: Node, offers: Sequence[Offer]) -> list[Offer]:
+        """Of the best of these offers the leanest, after each change that frees SBUF for it."""
+        most = max((offer.relief for offer in offers), default=0.0)
+        if most < _WORTH_ROOM:
+            return []
+        best = (offer for offer in offers if offer.relief > _AS_GOOD * most)
+        counted = (one for offer in best for one in self._fresh(node, offer))
+        made = [offer.node for offer in counted if offer.node]
+        lean = min(made, key=lambda one: one.fullness, default=None)
+        if lean is None or lean.fullness < _CROWDED:
+            return []
+        arranging = [one for one in self._early_at(node) if one.kind.ROLE is Role.ARRANGING]
+        pairs = (pair for one in arranging for pair in self.counted(node, (one, *lean.move)))
+        return [
+            pair
+            for pair in pairs
+            if pair.node and pair.node.fullness < lean.fullness and pair.relief > most / 2
+        ]
+
+    def _fresh(self, node: Node, offer: Offer) -> list[Offer]:
+        return [offer] if offer.node else self.counted(node, offer.move)
 
     def finishing(self, node: Node) -> list[Offer]:
         return self._each(node, self._changes(node, self._exact(Role.FINISHING)))

@@ -16,6 +16,7 @@ from nki_dialect.chip.speeds import Speeds
 from nki_dialect.chip.targets import target_of
 from nki_dialect.diagnostics import KernelError
 from nki_dialect.dialect import new_context
+from nki_dialect.enums import Space
 from nki_dialect.support.garbage_collection import collector_paused
 from nki_dialect.verification import kernels, verify
 from nki_frontend.checking.placement import placement_findings
@@ -24,6 +25,7 @@ from nki_interpreter.timing.estimate import seconds
 from nki_interpreter.timing.workload import workload
 from nki_lowering.backend.engines import AssignEnginesPass
 from nki_lowering.named_pipelines import LowerPass
+from nki_lowering.utils.pressure import Pressure
 
 _NORM = 3
 """The busiest engine counts most, but relief for the next busiest is still seen."""
@@ -39,6 +41,11 @@ def work_of(module: ModuleOp) -> Mapping[str, float]:
     """By engine, once the back end has shared it out."""
     AssignEnginesPass().apply(new_context(), shared := module.clone())
     return workload(_function(shared))
+
+
+def fullness_of(module: ModuleOp) -> float:
+    """The most that its tiles hold at once, as a share of SBUF."""
+    return Pressure(_function(module), Space.SBUF).fullness
 
 
 def load_of(work: Mapping[str, float]) -> float:

@@ -36,9 +36,13 @@ _PROGRESS = 0.002
 """The share of the cost that a move must save. Several such moves may make one step."""
 _MISCOUNT = 0.05
 """A move that adds no more than this share to the load is still timed, when all else fails."""
+_HOPELESS = 1.25
+"""A move is never timed if its load alone takes so many times the present time."""
 _WORTH_A_RESTART = 0.05
 _LATE = 0.7
 """Once this share of the budget is spent, the moves that come last must have their turn."""
+_FAR_MORE = 3
+"""An inexact move goes first if it promises so many times what any exact one does."""
 _BATCH = 4
 """The most that are timed at once. It does not follow the workers, and so no result does."""
 _PATIENCE = 16
@@ -129,14 +133,30 @@ class Search:
     def _choices(self, node: Node, *, looks_ahead: bool) -> Iterator[Node | None]:
         """A kind of offer has its turn when those before it do not help."""
         offers = self.offers
-        tiers = [offers.early, offers.inexact, offers.finishing]
+        tiers = [offers.early, self._inexact, offers.finishing]
         if self.tried > _LATE * self._budget.candidates:
-            tiers = [offers.inexact, offers.finishing, offers.early]
-        elif looks_ahead and node.seconds > self._budget.good_enough:
-            tiers[2:2] = offers.underrated, offers.indirect
+            tiers = [self._inexact, offers.finishing, offers.early]
+        else:
+            if self._is_inexact_first(node):
+                tiers[:2] = self._inexact, offers.early
+            if looks_ahead and node.seconds > self._budget.good_enough:
+                tiers[2:2] = offers.underrated, offers.indirect
         for tier in tiers:
             self._check_count()
             yield self._choose(node, tier(node))
+
+    def _inexact(self, node: Node) -> list[Offer]:
+        offers = self.offers.inexact(node)
+        return offers + self.offers.with_room(node, offers)
+
+    def _is_inexact_first(self, node: Node) -> bool:
+        """It would hide things from exact moves, but small ones might take the room it needs."""
+
+        def most_promised(offers: Sequence[Offer]) -> float:
+            return max((pair[0] for pair in self._ranked(node, offers, Counter())), default=0.0)
+
+        inexact = most_promised(self.offers.inexact(node))
+        return inexact > 0 and inexact > _FAR_MORE * most_promised(self.offers.early(node))
 
     def _choose(self, node: Node, offers: Sequence[Offer]) -> Node | None:
         """The best offer that makes progress, and that the judge does not refuse."""
@@ -201,6 +221,8 @@ class Search:
 
     def _promise(self, offer: Offer, idle: float) -> float:
         """A guess at its gain. `idle` is the share of the time that the load does not explain."""
+        if (1 - idle) * (1 - offer.relief) > _HOPELESS:
+            return 0.0
         if offer.role in _UNCOUNTED:
             promise = max(offer.relief, 0) + idle / 2 + 5 * _PROGRESS
         else:
@@ -236,7 +258,7 @@ class Search:
         with self.offers.guarded("the export"):
             node.confirmed = self._judge(node, anchor)
         if node.confirmed is None:
-            self.offers.refuse(node.move[0])
+            self.offers.refuse(min(node.move, key=lambda change: change.kind.EXACT))
             self._spend(1)
             return False
         if anchor is self.best or node.confirmed < (self.best.confirmed or 0) * (1 - CLEAR_GAIN):

@@ -42,6 +42,11 @@ class Pressure:
                 load[end] -= size
         return load.cumsum()
 
+    @property
+    def fullness(self) -> float:
+        """The most that is held at once, as a share of the memory."""
+        return float(self._load.max()) / self._target.capacity(self._space)
+
     def _bytes(self, tile: Allocation) -> int:
         return slots_of(tile) * self._aligned(tile.tile.row_bytes)
 

@@ -132,6 +132,7 @@ class _Writer:
             self.turned: 1.5 * (self.width <= 128),
             self.windows: 0.7,
             self.scanned: 0.7,
+            self.recurrent: 1 * (self.width <= 8),
             self.repeated: 1,
         }
         for form in self.chance.choices(list(forms), list(forms.values()), k=2):
@@ -213,6 +214,29 @@ class _Writer:
         decay = self.define(f"activation(op=nl.tanh, data={self.tile()})")
         fields = f"data0={decay}, data1={self.last()}, initial={self.scalar()}"
         self.result(f"tensor_tensor_scan({fields}, op0=nl.multiply, op1=nl.add)")
+
+    def recurrent(self) -> None:
+        """A column at a time, from the one before or from a state beside them."""
+        terms, has_state = self.tile(), self.maybe(0.4)
+        made = self.define(f"tensor_copy(src={terms})", dtype=self.pick(*_DTYPES[8:14]))
+        column, previous = f"{made}[:, j : j + 1]", f"{made}[:, j - 1 : j]"
+        if has_state:
+            previous = self.define(f"tensor_copy(src={self.columns[0]})", "1")
+        term = self.pick(*[f"{terms}[:, j : j + 1]"] * 3, column, self.columns[1])
+        first, second = self.chance.sample([previous, term], 2)
+        operator, reverse = f"nl.{self.pick(*_ARITHMETIC)}", self.maybe(0.5)
+        call = self.pick(
+            f"tensor_tensor(data1={first}, data2={second}, op={operator}",
+            f"tensor_scalar(data={previous}, {self.stage(0)}, {self.stage(1)}",
+            f"scalar_tensor_tensor(data={first}, {self.stage(0)}, op1={operator}, "
+            f"operand1={second}, reverse1={reverse}",
+        )
+        self.say("for j in range(1, n):")
+        self.say(f"    nisa.{call}, dst={previous if has_state else column})")
+        if has_state:
+            self.say(f"    nisa.tensor_copy(dst={column}, src={previous})")
+            self.columns.append(previous)
+        self.tiles.append(made)
 
     def repeated(self) -> None:
         """An earlier line again, whose inputs may have changed since."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,8 @@ from random_kernels.features import NO_FEATURES
 from random_kernels.generator import RandomKernel
 
 _SHAPE = 168, 32
+_OVERLAPPING, _SHIFTS = 4, (0, 4, 32 * 32)
+"""For one seed in so many, `state` lies over `x`: just so, some columns on, or a block of rows."""
 _HEADER = """\
 import nki
 import nki.isa as nisa
@@ -41,7 +43,11 @@ def kernel(x, y, state):
 class RandomDraft(RandomKernel):
     def inputs(self) -> list[np.ndarray]:
         normal = np.random.default_rng(self.seed).standard_normal
-        return [normal(_SHAPE, np.float32) for _ in range(3)]
+        x, y, state = memory = normal((3, *_SHAPE), np.float32)
+        if self.seed % _OVERLAPPING == 0:
+            shift = _SHIFTS[self.seed // _OVERLAPPING % len(_SHIFTS)]
+            state = memory.ravel()[shift : shift + x.size].reshape(_SHAPE)
+        return [x, y, state]
 
 
 def random_draft(seed: int, *, size: int = 3) -> RandomDraft:
@@ -96,7 +102,11 @@ class _Writer:
         if self.has_list and self.maybe(0.5):
             loops.reverse()
         first, second = loops[:: -1 if self.maybe(0.25) else 1]
-        with self.block(first[0]):
+        is_summed = target in ("state", *self.written) and self.maybe(0.5)
+        with (
+            self.block("for term in range(3):") if is_summed else nullcontext(),
+            self.block(first[0]),
+        ):
             self.say(first[1])
             with self.block(second[0]):
                 self.say(second[1])
@@ -105,6 +115,9 @@ class _Writer:
                     self.tiles.append("buffer[0:n, 0:w]")
                 for _ in range(self.chance.randint(1, 3)):
                     value = self.value()
+                if is_summed:
+                    old = self.define("dma_copy", f"src={target}[r : r + n, c : c + w]")
+                    value = self.define("tensor_tensor", f"data1={old}, data2={value}, op=nl.add")
                 self.store(target, value)
         self.has_list |= target == "kept"
         self.written += [target] if target != "kept" else []
@@ -112,6 +125,13 @@ class _Writer:
     def store(self, target: str, value: str) -> None:
         if target == "kept":
             self.say(f"nisa.tensor_copy(dst=kept[r // 32][0:n, c : c + w], src={value})")
+            return
+        if self.maybe(0.1):
+            total = self.define("memset", "value=0.5", "(n, 1)")
+            with self.block("for j in range(w):"):
+                operands = f"data1={total}, data2={value}[:, j : j + 1], op=nl.add"
+                self.say(f"nisa.tensor_tensor(dst={total}, {operands})")
+                self.say(f"nisa.dma_copy(dst={target}[r : r + n, nl.ds(c + j, 1)], src={total})")
             return
         shift = " + 1" if target == "state" and self.maybe(0.3) else ""
         self.say(f"nisa.dma_copy(dst={target}[r : r + n, nl.ds(c{shift}, w)], src={value})")
@@ -145,7 +165,19 @@ class _Writer:
 
     def value(self) -> str:
         forms = self.binary, self.in_place, self.normalised, self.taps, self.product, self.scan
-        return self.chance.choices((*forms, self.load), weights=(3, 2, 2, 1.5, 1.5, 1, 0.5))[0]()
+        others = self.stencil, self.load
+        return self.chance.choices((*forms, *others), weights=(3, 2, 2, 1.5, 1.5, 1, 1, 0.5))[0]()
+
+    def stencil(self) -> str:
+        tensor = self.chance.choice(("x", "state"))
+        shifts = self.chance.choice(((0, 1), (1, 0, 2), (0, 1, 3)))
+        total = self.define("memset", "value=0.25")
+        for shift in shifts:
+            term = self.define("dma_copy", f"src={tensor}[r : r + n, nl.ds(c + {shift}, w)]")
+            self.say(f"nisa.tensor_tensor(dst={total}, data1={total}, data2={term}, op=nl.add)")
+            if self.maybe(0.1):
+                self.say(f"nisa.dma_copy(dst=state[r : r + n, c : c + w], src={total})")
+        return total
 
     def binary(self) -> str:
         return self.define("tensor_tensor", f"data1={self.tile()}, data2={self.tile()}, op=nl.add")

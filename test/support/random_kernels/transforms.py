@@ -21,6 +21,7 @@ from nki_lowering import (
     RecomputePass,
     ReloadPass,
     SkewPass,
+    StreamPass,
     StripPass,
 )
 from nki_lowering.transforms.catalogue import TARGETED_TRANSFORMS
@@ -48,6 +49,9 @@ _LATENESS |= {
     "nki-skew": 2,
     "nki-reload": 2,
     "nki-recompute": 0.2,
+    "nki-promote": 0.2,
+    "nki-coalesce": 0.5,
+    "nki-stream": 0.5,
     "nki-merge": 1.2,
     "nki-fuse-producers": 0.4,
 }
@@ -92,6 +96,8 @@ def _proposals(kind: type[TargetedPass], op: Operation) -> Iterable[TargetedPass
         return [StripPass(number(op), width) for width in (3, 8)]
     if kind is ReloadPass and isinstance(op, DmaCopyOp):
         return [ReloadPass(number(op), largest=64)]
+    if kind is StreamPass and isinstance(op, DmaCopyOp):
+        return [StreamPass(number(op), factor) for factor in (2, 3)]
     if kind is RecomputePass and isinstance(op, Allocation):
         return [RecomputePass(number(op))]
     if not isinstance(op, ForOp):

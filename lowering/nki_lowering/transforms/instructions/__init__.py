@@ -13,6 +13,7 @@ from nki_lowering.transforms.instructions.move_scale import MoveScalePass
 from nki_lowering.transforms.instructions.psum import PassInPsumPass
 from nki_lowering.transforms.instructions.repeats import CancelTransposesPass, ReuseResultPass
 from nki_lowering.transforms.instructions.rounding import CombineTermsPass, DropRoundingPass
+from nki_lowering.transforms.instructions.scan import ScanPass
 from nki_lowering.transforms.instructions.split_matmul import SplitMatmulPass
 from nki_lowering.transforms.instructions.strip_for_psum import StripForPsumPass
 from nki_lowering.transforms.instructions.sum_in_psum import SumInPsumPass
@@ -34,6 +35,7 @@ __all__ = [
     "MoveScalePass",
     "PassInPsumPass",
     "ReuseResultPass",
+    "ScanPass",
     "SplitMatmulPass",
     "StripForPsumPass",
     "SumInPsumPass",
@@ -50,6 +52,7 @@ INSTRUCTION_TRANSFORMS: tuple[type[TargetedPass], ...] = (
     UnrollReductionPass,
     FoldScalarsPass,
     FoldReductionPass,
+    ScanPass,
     SumInPsumPass,
     StripForPsumPass,
     PassInPsumPass,

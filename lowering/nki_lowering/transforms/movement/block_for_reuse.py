@@ -17,8 +17,9 @@ of PSUM each. Every sum keeps its order.
 from __future__ import annotations
 
 import contextlib
+import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Self
 
@@ -49,6 +50,7 @@ from nki_lowering.transforms.targeted import Memo, Ops, Plan, Refusal, number
 _SHARES = 0.35, 0.7
 """Of SBUF, for a block that has a second copy and for one that has none."""
 _MOST_JAMMED = 16
+_Chooser = Callable[[ForOp], Sequence[ForOp]]
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,7 @@ class BlockForReusePass(LoopPass):
         growth_of_interchange(loop, inners[0], count)
 
         def rewrite() -> None:
-            for part in loop, None if count == most_trips(loop) else split(loop, count).rest:
-                if part is not None:
-                    _jam(part, self.depth)
+            jam(loop, count, _reloading_loops, self.depth)
 
         how = ", each with its own sums in PSUM," if self.depth > 1 else ""
         summary = f"ran {count} iterations side by side{how} so that they share their loads"
@@ -156,12 +156,19 @@ def _most_jammed(loop: ForOp, depth: int) -> int:
     return min(_MOST_JAMMED, *(int(room[space] / max(1, taken[space])) for space in room))
 
 
-def _jam(loop: ForOp, depth: int) -> None:
-    for inner in _reloading_loops(loop) if depth else ():
+def jam(loop: ForOp, count: int, chosen: _Chooser, depth: float = math.inf) -> None:
+    """Take strips of `count` iterations into the chosen inner loops, as far as they may go."""
+    for part in loop, None if count == most_trips(loop) else split(loop, count).rest:
+        if part is not None:
+            _sink(part, chosen, depth)
+
+
+def _sink(loop: ForOp, chosen: _Chooser, depth: float) -> None:
+    for inner in chosen(loop) if depth else ():
         # An earlier interchange has left the later statements in a new loop.
         outer = next(op for op in ancestors(inner) if isinstance(op, ForOp))
         with contextlib.suppress(Refusal):
             assumptions = require_interchangeable(outer, inner, Memo())
             growth_of_interchange(outer, inner, most_trips(outer))
             assumptions.record()
-            _jam(interchange(outer, inner), depth - 1)
+            _sink(interchange(outer, inner), chosen, depth - 1)

@@ -57,6 +57,15 @@ def hbm_transfers(op: Operation) -> Iterator[DmaCopyOp]:
             yield inner
 
 
+def is_plain_transfer(transfer: DmaCopyOp) -> bool:
+    """Whether it only moves a tile's bits, between HBM and the first partitions of SBUF."""
+    dst, src = accesses(transfer)
+    near, far = (dst, src) if dst.view.on_chip else (src, dst)
+    is_a_copy = dst.use is Use.WRITE and transfer.oob_mode is OutOfBoundsMode.error
+    is_placed = near.view.space is Space.SBUF and near.partition == ZERO and not far.view.on_chip
+    return is_a_copy and is_placed and near.view.dtype is far.view.dtype
+
+
 class Mirror:
     """Raises a `Refusal` unless the tile could do without storage of its own."""
 

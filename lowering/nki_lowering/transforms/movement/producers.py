@@ -28,6 +28,7 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_dialect.analysis.traversal import ancestors, root_of, written_roots
 from nki_dialect.enums import Space
+from nki_dialect.ir.types import tensor_type
 from nki_dialect.ops import ForOp
 from nki_dialect.ops.memory import Allocation, label_of
 from nki_lowering.transforms.loops.base import LoopPass
@@ -66,6 +67,8 @@ class FuseProducersPass(LoopPass):
     def planned(self, ops: Ops) -> Plan:
         slicing, tensor = slicing_for(loop := self.target(ops), self.largest)
         summary = f"made each part of `{label_of(tensor)}` just before it is used"
+        if self.largest != SMALL:
+            summary += f", with up to {self.largest} bytes"
         if self.overlap:
             summary += ", and made room for two iterations to overlap"
         return Plan(loop, summary, lambda: self._fuse(loop, slicing))
@@ -87,6 +90,8 @@ class FuseProducersPass(LoopPass):
                 yield cls(number(op), overlap=True)
         if isinstance(op, ForOp) and any(large_inputs(op, SMALL)):
             yield cls(number(op))
+            if any(tensor_type(tensor).on_chip for tensor in large_inputs(op, 2 * SMALL)):
+                yield cls(number(op), 2 * SMALL)
 
 
 def _crowds(tensor: SSAValue) -> bool:

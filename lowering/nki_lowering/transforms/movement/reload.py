@@ -80,7 +80,7 @@ class ReloadPass(TargetedPass):
                 yield cls(number(op))
 
 
-def plan_reloading(load: DmaCopyOp, largest: int = _LARGEST) -> Plan:
+def plan_reloading(load: DmaCopyOp, largest: int = _LARGEST, *, restage: bool = True) -> Plan:
     mirror, assumptions = Mirror(load), Assumptions()
     if not mirror.is_load or writers(mirror.near.root) != [load]:
         raise Refusal(f"`{mirror.tile.label}` is not just loaded and then read")
@@ -103,16 +103,21 @@ def plan_reloading(load: DmaCopyOp, largest: int = _LARGEST) -> Plan:
                 # The window of one may serve others.
                 for new in filter(nest.is_ancestor, loads):
                     _raise(new, largest)
-            stage(raised)
+            if restage:
+                stage(raised)
 
     summary = f"loaded `{mirror.label}` in parts of up to {largest} bytes, near their use"
     return Plan(load, summary, rewrite, assumptions)
 
 
+def is_large(tile: Allocation) -> bool:
+    nbytes = tile.tile.row_bytes * member_count(tile.results[0])
+    return tile.tile.space is Space.SBUF and 4 * nbytes > target_of(tile).sbuf_bytes
+
+
 def is_crowding(tile: Allocation) -> bool:
     """Whether it is large, and SBUF overflows while it lives."""
-    nbytes = tile.tile.row_bytes * member_count(tile.results[0])
-    if tile.tile.space is not Space.SBUF or 4 * nbytes <= target_of(tile).sbuf_bytes:
+    if not is_large(tile):
         return False
     pressure = Pressure(function_of(tile), Space.SBUF)
     life = pressure.live_ranges.lives.get(tile)

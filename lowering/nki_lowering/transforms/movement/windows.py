@@ -25,6 +25,8 @@ from nki_dialect.ir.markers import TILE_GROUP
 from nki_dialect.ir.syntax import Pattern
 from nki_dialect.ir.types import TensorType
 from nki_dialect.ops import AllocOp, ForOp, IfOp, WhileOp
+from nki_dialect.ops.flow import Flow
+from nki_dialect.ops.streams import streams_of
 from nki_dialect.remarks import line_of
 from nki_dialect.rewriting.rewriter import KernelRewriter, modelled_on
 from nki_lowering.transforms.movement.layouts import Axis, Layout, is_nested, union
@@ -67,12 +69,19 @@ class Window:
     @staticmethod
     def swept(mirror: Mirror, trips: Mapping[ForOp, int]) -> Window:
         """Over the first so many iterations of each loop."""
-        reached = list(mirror.layout.target_pattern)
+        steps = []
         for loop, count in trips.items():
             if (slope := mirror.origin.slope(loop.index)) is None:
                 raise Refusal(f"the parts of `{mirror.label}` are not evenly spaced")
-            reached.append((slope, count))
-        start = mirror.origin.substitute({loop.index: ZERO for loop in trips}) + reach(reached)[0]
+            steps.append((slope, count))
+        first = mirror.origin.substitute({loop.index: ZERO for loop in trips})
+        return Window.stepped(mirror, first, steps)
+
+    @staticmethod
+    def stepped(mirror: Mirror, first: Expr, steps: Iterable[tuple[int, int]]) -> Window:
+        """Over the parts that lie at so many steps of each stride from the `first`."""
+        reached = [*mirror.layout.target_pattern, *steps]
+        start = first + reach(reached)[0]
         pattern = union(reached) or ((1, 1),)
         if not is_nested(pattern) or len(pattern) > target_of(mirror.tile).max_free_dimensions:
             raise Refusal(f"no one transfer reaches those parts of `{mirror.label}`")
@@ -124,19 +133,34 @@ def _kind(mirror: Mirror) -> object:
 def relaid(operand: Operand, layout: Layout, old: Expr, new: Expr, tile: TensorType) -> Operand:
     """The operand in another tile, where the layout that began at `old` begins at `new`."""
     op, access = operand
+    if layout.translate(address_of(access) - old, access.pattern[1:]) is None:
+        access = _unflattened(operand, layout)
     free, target = access.pattern[1:], target_of(op)
     placed = layout.translate(address_of(access) - old, free)
     if placed is None:
         raise Refusal(f"no view gives `{access.field}` of {line_of(op)} in the new layout")
     pairs = zip(placed.strides, free, strict=True)
     strides = tuple(stride if size > 1 else was for stride, (was, size) in pairs)
-    is_free = op.free_dimensions(access.field) is None or len(free) == 1
+    is_free = len(free) <= (op.free_dimensions(access.field) or len(free))
     is_free &= access.field not in op.contiguous_fields()
     is_free &= all(stride in target.free_strides for stride in strides)
     if strides != access.strides[1:] and not is_free:
         raise Refusal(f"{line_of(op)} cannot take `{access.field}` in the new layout")
     offset, strides = placed.offset + new, (tile.row_elements, *strides)
     return Operand(op, replace(access, member=ZERO, offset=offset, strides=strides))
+
+
+def _unflattened(operand: Operand, layout: Layout) -> Access:
+    """One run of elements as several of the layout's axes, where the shape does not matter."""
+    op, access = operand
+    if op.FLOW is Flow.ELEMENTWISE and access.field in streams_of(op) and len(access.strides) == 2:
+        for first in range(len(layout.axes) - 1):
+            axes = layout.source_pattern[first:]
+            if union(axes) == access.pattern[1:] and len(axes) <= target_of(op).max_free_dimensions:
+                strides, sizes = zip(*axes, strict=True)
+                view = TensorType.of((access.view.rows, *sizes), access.view.dtype, Space.SBUF)
+                return replace(access, view=view, strides=(access.strides[0], *strides))
+    return access
 
 
 def point_at(storage: SSAValue, operands: Iterable[Operand]) -> None:

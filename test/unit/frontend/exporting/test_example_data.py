@@ -31,6 +31,7 @@ def test_the_values_of_the_example_do_not_reach_the_source(rewrite):
         scale = float(np.max(tile)) if uses_values else 2.0
         nisa.dma_copy(dst=x, src=nl.multiply(tile, scale))
 
-    assert "2.0" in rewrite(kernel)(x := np.ones((4, 4), np.float32), False).source
-    with pytest.raises(TypeError, match="test_example_data.py"):
+    x = np.ones((4, 4), np.float32)
+    assert "2.0" in rewrite(kernel)(x, False).source
+    with pytest.raises(TypeError, match="test_example_data"):
         rewrite(kernel)(x, True)

@@ -17,7 +17,7 @@ from random_kernels.transforms import MOVEMENT
 
 def test_random_drafts_keep_their_bits_and_their_findings():
     fired = set()
-    for case in (random_draft(seed, size=2) for seed in (6, 44, 53, 101, 174)):
+    for case in (random_draft(seed, size=2) for seed in (0, 3, 4, 9, 17, 21, 23)):
         outcome = check_movement(case)
         assert not outcome.failures, case
         fired |= outcome.fired
