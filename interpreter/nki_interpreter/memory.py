@@ -67,6 +67,10 @@ class Accumulation:
         self._tile = tile
         self._written: set[WrittenRegion] = set()
 
+    @property
+    def regions(self) -> int:
+        return len(self._written)
+
     def claim(self, region: WrittenRegion) -> bool | Array:
         """Mark the region as written, and say which of its elements were already."""
         overlapping = self._mark(region)

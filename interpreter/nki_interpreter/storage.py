@@ -31,7 +31,7 @@ class StorageAnalysis:
         self.results = next(reversed(self.accesses.values()))
         self.returned = {access.root for access in self.results}
         self.exposed = read_before_written(function, self.accesses)
-        self.disturbed = _disturbed_tiles(function, self.exposed)
+        self.disturbed = disturbed_tiles(function, self.exposed)
 
 
 def accesses_in(function: FuncOp) -> dict[Operation, list[Access]]:
@@ -45,7 +45,7 @@ def accesses_in(function: FuncOp) -> dict[Operation, list[Access]]:
     return found
 
 
-def _disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
+def disturbed_tiles(function: FuncOp, exposed: set[SSAValue]) -> set[SSAValue]:
     """The placed tiles that may see another's bytes, and those whose bytes they may see."""
     try:
         placed = [tile for tile in lifetimes(function, exposed) if tile.address is not None]

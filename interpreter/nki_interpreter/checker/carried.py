@@ -6,7 +6,7 @@ entered and before this iteration began, as in `x[i + 1] = x[i] * 2` from the se
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 
 from xdsl.ir import Operation, SSAValue
 
@@ -29,14 +29,14 @@ _ASSOCIATIVE = (
 _COPIES = (ops.TensorCopyOp, ops.DmaCopyOp, ops.MaskedCopyOp)
 
 
-def _is_affine(op: Operation) -> bool:
+def is_affine(op: Operation) -> bool:
     return isinstance(op, ops.ForOp | ops.UnrolledOp) and op.axis is Axis.AFFINE
 
 
 def may_carry(op: Operation, root: SSAValue) -> bool:
     """Whether the tensor outlives an iteration of the innermost affine loop round `op`."""
     loop = op.parent_op()
-    while loop is not None and (not _is_affine(loop) or is_piece(loop)):
+    while loop is not None and (not is_affine(loop) or is_piece(loop)):
         loop = loop.parent_op()
     return loop is not None and not loop.is_ancestor(root.owner)
 
@@ -51,17 +51,20 @@ def stamp(op: Instruction, touch: Touch, nest: LoopStack) -> None:
 
 
 class Carried:
-    def __init__(self, log: Log) -> None:
-        self._log = log
+    def __init__(self, log: Log, reads: Container[tuple[Operation, SSAValue]] | None) -> None:
+        """If `reads` are given, the others have been proved to carry nothing."""
+        self._log, self._reads = log, reads
         self._reductions: dict[tuple[Operation, SSAValue], bool] = {}
 
     def check_read(self, op: Instruction, touch: Touch, nest: LoopStack) -> None:
         stamps, root = touch.shadow.stamps, touch.tile.root
         if stamps is None or not self._log.is_new(Code.LOOP_DEPENDENCE, op):
             return
+        if self._reads is not None and (op, root) not in self._reads:
+            return
         latest = stamps.highest(touch.window)
         for level in reversed(nest.levels):
-            if latest < level.entered or not level.number or not _is_affine(level.loop):
+            if latest < level.entered or not level.number or not is_affine(level.loop):
                 continue
             if latest >= level.advanced:
                 if stamps.cells is None:
@@ -70,7 +73,7 @@ class Carried:
                 if not ((times >= level.entered) & (times < level.advanced)).any():
                     continue
             if (level.loop, root) not in self._reductions:
-                self._reductions[level.loop, root] = _is_a_reduction(level.loop, root)
+                self._reductions[level.loop, root] = is_a_reduction(level.loop, root)
             is_reduction = self._reductions[level.loop, root]
             if not (is_reduction and touch.field == "dst"):  # a matmul may sum across the loop
                 self._report(op, touch, level.loop, nest, is_reduction)
@@ -101,7 +104,7 @@ def _instructions(loop: Operation) -> list[Instruction]:
     return [op for op in loop.walk() if isinstance(op, Instruction)]
 
 
-def _is_a_reduction(loop: Operation, root: SSAValue) -> bool:
+def is_a_reduction(loop: Operation, root: SSAValue) -> bool:
     """Whether each part of the tensor is only combined with more by one operator, and put back."""
     operators: dict[Hashable, Operator] = {}
     made_from: dict[SSAValue, Hashable] = {}

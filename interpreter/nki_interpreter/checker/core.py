@@ -70,8 +70,9 @@ class Checker(Stepper):
         self._registers: dict[LaneState | None, Array] = {}
         self._scalars: dict[SSAValue, int] = {}
         """The marks of the scalars that are undefined, which also count as unknown."""
-        self._carried = carried.Carried(log)
+        self._carried = carried.Carried(log, self._plan.carrying)
         self._clobbered: list[int] = []
+        self._sums_read = 0
         self._seat = seat
         self.flows: dict[tuple[int, ...], list[Decision]] = {}
         """The run-time decisions of each program that has run here."""
@@ -327,8 +328,9 @@ class Checker(Stepper):
         return made
 
     def _read_open_sum(self, step: TaintStep, touch: Touch) -> None:
-        psum.stamp_read(touch, self.executed)
-        if matmul := self._log.continued_sums.get((self._seat, self.executed)):
+        self._sums_read += 1
+        psum.stamp_read(touch, self._sums_read)
+        if matmul := self._log.continued_sums.get((self._seat, self._sums_read)):
             op, label = step.call.decoded.op, touch.tile.label
             message = f"{matmul.name} goes on adding to `{label}` after its sum was read"
             notes = note_at(op, f"{op.name} reads the earlier sum here"), place_of(touch.tile)
@@ -354,8 +356,8 @@ class Checker(Stepper):
             self._mark_given(step, dst)
         if shadow.stamps is not None:
             self._carried.check_read(op, dst, self.nest)
-        for executed in psum.earlier_reads(dst):
-            self._log.continued_sums[self._seat, executed] = op
+        for number in psum.earlier_reads(dst):
+            self._log.continued_sums[self._seat, number] = op
         writers = psum.foreign_writers(dst, self._log)
         if is_unwritten and dst.tile.is_pinned:
             others = (alias.shadow.foreign for alias in self._memories[Space.PSUM].aliases_of(dst))

@@ -9,9 +9,12 @@ from typing import NamedTuple
 from xdsl.ir import Operation
 
 from nki_dialect.diagnostics import note_at
-from nki_dialect.ops import ForOp, IfOp
+from nki_dialect.enums import OutOfBoundsMode
+from nki_dialect.ops import ForOp, IfOp, IndexOp
+from nki_dialect.ops.instruction import Instruction
 from nki_dialect.rulebook import results
 from nki_interpreter.checker.log import Log
+from nki_interpreter.stepping.trips import decides_at_run_time
 
 
 class Decision(NamedTuple):
@@ -28,6 +31,20 @@ class Decision(NamedTuple):
         if isinstance(self.op, IfOp):
             return f"{'takes' if self.outcome else 'skips'} a run-time branch"
         return f"{'repeats' if self.outcome else 'leaves'} a run-time loop"
+
+
+def is_compared(op: Operation) -> bool:
+    return decides_at_run_time(op) and not _only_skips_a_transfer(op)
+
+
+def _only_skips_a_transfer(op: Operation) -> bool:
+    """`oob_mode.skip` with a `scalar_offset` is a branch in the IR, but none on the chip."""
+    if not isinstance(op, IfOp) or op.orelse.blocks:
+        return False
+    acting = [inner for inner in op.block.ops if isinstance(inner, Instruction) or inner.regions]
+    if [getattr(inner, "oob_mode", None) for inner in acting] != [OutOfBoundsMode.skip]:
+        return False
+    return any(isinstance(inner, IndexOp) for inner in op.block.ops)
 
 
 def compare_flows(flows: Mapping[tuple[int, ...], Sequence[Decision]], log: Log) -> None:

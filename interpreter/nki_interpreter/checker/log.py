@@ -46,7 +46,7 @@ class Log:
         self.non_finite = TaintTable[Origin](MADE_NON_FINITE)
         self.breaches = TaintTable[Breach](INVALID)
         self.continued_sums: dict[tuple[Seat, int], Operation] = {}
-        """The matmul that went on adding to what an instruction read, by when that one ran."""
+        """The matmul that went on adding to what an instruction read, by the read's number."""
         self.takers = TaintTable[Taker](TAKEN)
         self.clobbered_reads: set[int] = set()
         """The marks of those whose instruction made use of the bytes."""
@@ -54,6 +54,11 @@ class Log:
         self.psum_writers: list[Operation] = []
         self._psum_marks: dict[Operation, int] = {}
         self._reported: set[tuple[object, ...]] = set()
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether any value has been found undefined or invalid, or a second run would."""
+        return bool(self.undefined.events or self.breaches.events or self.continued_sums)
 
     def is_new(self, code: Code, op: Operation) -> bool:
         return (code, op) not in self._reported

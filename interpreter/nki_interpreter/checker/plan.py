@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 from collections import defaultdict
@@ -13,6 +14,7 @@ from xdsl.ir import Operation, SSAValue
 
 from nki_dialect import ops
 from nki_dialect.analysis.access import Access
+from nki_dialect.analysis.dataflow import Part
 from nki_dialect.chip.targets import target_of
 from nki_dialect.enums import Engine, ReduceCommand, Space
 from nki_dialect.ir import dtypes
@@ -27,12 +29,14 @@ from nki_dialect.rulebook.releases import release_in_force
 from nki_dialect.rulebook.rule import Rule
 from nki_dialect.support.xdsl_internals import walk
 from nki_interpreter.arguments import AliasSet, Arrays, alias_sets
-from nki_interpreter.checker import carried, precision, psum, validity
+from nki_interpreter.checker import carried, divergence, precision, psum, validity
 from nki_interpreter.checker.shadow import Cells
 from nki_interpreter.checker.taint import Window
 from nki_interpreter.engines import Decoded
 from nki_interpreter.semantics.forms import ACCUMULATE
-from nki_interpreter.stepping.trips import decides_at_run_time
+
+Uses = set[tuple[Operation, SSAValue]]
+"""Instructions, each with a tensor that it uses."""
 
 _ANY_PARTITION = ("dst_scale", "stationary_scale", "moving_scale")
 """The scales of several MX tiles are packed into the spare rows of one quadrant."""
@@ -90,28 +94,40 @@ class CheckPlan:
         groups = [{roots[at]: start for at, start in group} for group in aliases]
         self.cells = Cells(itertools.chain(*accesses.values()), groups, suspects)
         self.written: set[SSAValue] = set()
-        self._read: set[SSAValue] = set()
+        read: set[SSAValue] = set()
         programs: dict[SSAValue, set[Operation]] = defaultdict(set)
         for top in function.body.ops:
             for op in walk(top):
                 for access in accesses[op] if isinstance(op, Instruction) else ():
-                    (self.written if Use.WRITE in access.use else self._read).add(access.root)
+                    (self.written if Use.WRITE in access.use else read).add(access.root)
                     if not access.view.space.on_chip and is_scope(top, ScopeKind.KERNEL):
                         programs[access.root].add(top)
         end = function.body.block.last_op
         assert end is not None
         self.outputs = {*function.args, *(access.root for access in accesses[end])}
         # What holds for one argument holds for all that lie on its memory.
-        self._aliased = set(itertools.chain(*groups))
+        aliased = set(itertools.chain(*groups))
+        self._updated = aliased | (read & self.written)
         for group in groups:
             together = set[Operation]().union(*(programs[root] for root in group))
             programs.update(dict.fromkeys(group, together))
-        changing = self.written | self._aliased
+        changing = self.written | aliased
         self._contested = {root for root in changing if len(programs.get(root, ())) > 1}
         self._open_sums = psum.open_sums(accesses) if self.binds(results.SUM_AFTER_READ) else set()
         compared = walk(function) if self.binds(results.SAME_FLOW) else ()
-        self.run_time_flow = set(filter(decides_at_run_time, compared))
+        self.run_time_flow = set(filter(divergence.is_compared, compared))
         self._profiles: dict[Instruction, Profile] = {}
+        self.gaps: Mapping[SSAValue, Part] = {}
+        """What is known to stay unwritten of the outputs that start without marks."""
+        self.carrying: Uses | None = None
+
+    def narrowed(self, racing: Uses, carrying: Uses, open_sums: set[SSAValue]) -> CheckPlan:
+        """A copy that looks for these faults only where a proof has left them open."""
+        plan = copy.copy(self)
+        plan.cells, plan._profiles = copy.copy(self.cells), {}
+        plan._contested, plan._open_sums = {root for _, root in racing}, open_sums
+        plan._updated, plan.carrying = {root for _, root in carrying}, carrying
+        return plan
 
     def binds(self, rule: Rule) -> bool:
         release = release_in_force(self._is_classic)
@@ -155,8 +171,7 @@ class CheckPlan:
         is_sequenced = is_barrier or isinstance(op, ops.ScalarLoadOp | ops.ScalarStoreOp)
         is_free = engine is Engine.dma or is_sequenced or access.field in _ANY_PARTITION
         is_bound = view.space.on_chip and not is_free
-        is_updated = root in self._aliased or (root in self._read and root in self.written)
-        is_followed = self._is_whole_check and self._is_classic and is_updated
+        is_followed = self._is_whole_check and self._is_classic and root in self._updated
         is_declared = not writes and LOOP_REDUCE in op.attributes
         return OperandRole(
             field=access.field,

@@ -43,9 +43,9 @@ def _always_adds(op: ops.MatmulOp | ops.MatmulMxOp) -> bool:
     return op.accumulate is not None and (op.accumulate.value or 0) > 0
 
 
-def stamp_read(touch: Touch, executed: int) -> None:
+def stamp_read(touch: Touch, number: int) -> None:
     touch.shadow.sums_read = touch.shadow.sums_read or touch.shadow.blank()
-    touch.shadow.sums_read.write(touch.window, executed)
+    touch.shadow.sums_read.write(touch.window, number)
 
 
 def earlier_reads(dst: Touch) -> list[int]:

@@ -3,74 +3,131 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from xdsl.dialects.func import FuncOp
 
+from nki_dialect.analysis.instances import TooManyError
+from nki_dialect.chip.targets import Target
 from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
 from nki_dialect.rulebook.results import SUM_AFTER_READ
-from nki_interpreter.arguments import check_overlaps, is_written, private_copies
+from nki_dialect.support.progress import Meter
+from nki_interpreter.arguments import alias_sets, check_overlaps, is_written, private_copies
 from nki_interpreter.checker.core import Checker
 from nki_interpreter.checker.divergence import compare_flows
 from nki_interpreter.checker.log import Log
 from nki_interpreter.checker.outputs import has_non_finite_output, inspect_outputs
 from nki_interpreter.checker.plan import CheckPlan, plans_for
 from nki_interpreter.checker.races import History, synchronise
-from nki_interpreter.memory import Array
+from nki_interpreter.checker.shortcut.focus import Focus
+from nki_interpreter.checker.shortcut.questions import Questions
+from nki_interpreter.checker.shortcut.skipping import MarksArise, SkippingChecker
+from nki_interpreter.checker.shortcut.survey import Survey
+from nki_interpreter.checker.slicing import FlowGraph
+from nki_interpreter.memory import Array, Machine
 from nki_interpreter.stepping import step_through
+from nki_interpreter.stepping.launch import likely_instructions
 from nki_interpreter.storage import accesses_in
 from nki_interpreter.world import Seat
 
 Ranks = Sequence[Sequence[Array | None]]
 
+_WORTHWHILE_REPEATS = 3
+"""To prove an instruction right takes about as long as to step through it so many times."""
 
-def check_run(function: FuncOp, ranks: Ranks, has_reported_slices: bool = False) -> list[Finding]:
+
+def check_run(
+    function: FuncOp,
+    ranks: Ranks,
+    has_reported_slices: bool = False,
+    *,
+    shortcut: bool | None = None,
+) -> list[Finding]:
     """The findings of a run on each rank's arguments. None stands for one without data.
 
-    A trace that went on past a slice that is out of bounds `has_reported_slices` already.
+    A trace that went on past a slice that is out of bounds `has_reported_slices` already. The
+    `shortcut` changes no finding, and by default is taken where it pays.
     """
-    written, log = list(map(is_written, function.args)), Log()
     try:
-        check_overlaps(function, ranks, written)
+        check = _Check(function, ranks, has_reported_slices)
     except KernelError as error:
         return error.findings
-    new_plan = partial(
-        CheckPlan, function, accesses_in(function), has_reported_slices=has_reported_slices
-    )
-
-    def run(log: Log, follows_non_finite: bool) -> bool:
-        arguments = [private_copies(arrays, written) for arrays in ranks]
-        return _run(arguments, plans_for(arguments, written, new_plan), log, follows_non_finite)
-
-    if run(log, follows_non_finite=False):
-        # Following NaNs costs a look at every result, so it waits until one has got out.
-        run(second := Log(), follows_non_finite=True)
-        log.findings += [f for f in second.findings if f.code == Code.NON_FINITE]
-    if log.continued_sums:
-        (second := Log()).continued_sums = dict(log.continued_sums)
-        run(second, follows_non_finite=False)
-        log.findings += [f for f in second.findings if f.rule == SUM_AFTER_READ.id]
+    if shortcut is None:
+        shortcut = check.may_gain()
+    findings = check.by_shortcut() if shortcut else None
+    if findings is None:
+        findings = check.findings(None)
     # Whether a racing read finds data is luck, and no second fault.
-    raced = {f.tile for f in log.findings if (f.code, f.severity) == (Code.CORE_RACE, ERROR)}
-    return [f for f in log.findings if f.code != Code.UNINITIALIZED_READ or f.tile not in raced]
+    raced = {f.tile for f in findings if (f.code, f.severity) == (Code.CORE_RACE, ERROR)}
+    return [f for f in findings if f.code != Code.UNINITIALIZED_READ or f.tile not in raced]
 
 
-def _run(ranks: Ranks, plans: Sequence[CheckPlan], log: Log, follows_non_finite: bool) -> bool:
-    """Says whether a sound element of an output is not finite."""
-    histories: dict[Seat, History] = {}
-    new_checker = partial(Checker, plans, log, histories, follows_non_finite)
-    has_non_finite = False
-    try:
-        cores = step_through(
-            plans[0].function, ranks, new_checker, "checking", partial(synchronise, histories)
+class _Check:
+    def __init__(self, function: FuncOp, ranks: Ranks, has_reported_slices: bool) -> None:
+        self._function, self._ranks = function, ranks
+        self._written, self._accesses = list(map(is_written, function.args)), accesses_in(function)
+        check_overlaps(function, ranks, self._written)
+        self._new_plan = partial(
+            CheckPlan, function, self._accesses, has_reported_slices=has_reported_slices
         )
-        for rank, plan in enumerate(plans):
-            flows = (core.flows.items() for seat, core in cores.items() if seat.rank == rank)
-            compare_flows(dict(itertools.chain(*flows)), log)
-            inspect_outputs(plan, log, values := cores[Seat(rank, 0)].values)
-            has_non_finite = has_non_finite or has_non_finite_output(plan, values)
-    except KernelError as error:
-        log.adopt(error)
-    log.report_harmless_clobbers()
-    return has_non_finite
+
+    def may_gain(self) -> bool:
+        arrays = list(itertools.chain(*self._ranks))
+        if arrays and all(array is not None for array in arrays):
+            return False
+        return likely_instructions(self._function) >= _WORTHWHILE_REPEATS * len(self._accesses)
+
+    def by_shortcut(self) -> list[Finding] | None:
+        """None if the program does not suit it."""
+        if any(alias_sets(arrays, self._written) for arrays in self._ranks):
+            return None
+        pairs = (zip(self._function.args, arrays, strict=True) for arrays in self._ranks)
+        given = {root for root, array in itertools.chain(*pairs) if array is not None}
+        try:
+            questions = Questions(Survey(self._new_plan(()), self._accesses), given)
+        except (KernelError, TooManyError):  # a run comes to the same error, in its turn
+            return None
+        graph = FlowGraph(self._function, self._accesses)
+        for spreads in (False, True):
+            if (focus := Focus(questions, graph, spreads=spreads)).is_possible:
+                with suppress(MarksArise):
+                    return [] if focus.is_empty else self.findings(focus)
+        return None
+
+    def findings(self, focus: Focus | None) -> list[Finding]:
+        if self._run(log := Log(), focus):
+            # Following NaNs costs a look at every result, so it waits until one has got out.
+            self._run(second := Log(), None, follows_non_finite=True)
+            log.findings += [f for f in second.findings if f.code == Code.NON_FINITE]
+        if log.continued_sums:
+            (second := Log()).continued_sums = dict(log.continued_sums)
+            self._run(second, focus)
+            log.findings += [f for f in second.findings if f.rule == SUM_AFTER_READ.id]
+        return log.findings
+
+    def _run(self, log: Log, focus: Focus | None, follows_non_finite: bool = False) -> bool:
+        """Says whether a sound element of an output is not finite."""
+        ranks = [private_copies(arrays, self._written) for arrays in self._ranks]
+        histories: dict[Seat, History] = {}
+        new_checker: Callable[[Seat, Target, Machine, Meter], Checker]
+        if focus is None:
+            plans = plans_for(ranks, self._written, self._new_plan)
+            new_checker = partial(Checker, plans, log, histories, follows_non_finite)
+        else:
+            plans = [focus.plan] * len(ranks)
+            new_checker = partial(SkippingChecker, focus, plans, log, histories)
+        has_non_finite = False
+        try:
+            witness = partial(synchronise, histories)
+            cores = step_through(self._function, ranks, new_checker, "checking", witness)
+            for rank, plan in enumerate(plans):
+                flows = (core.flows.items() for seat, core in cores.items() if seat.rank == rank)
+                compare_flows(dict(itertools.chain(*flows)), log)
+                inspect_outputs(plan, log, (core := cores[Seat(rank, 0)]).values)
+                has_non_finite = has_non_finite or has_non_finite_output(plan, core)
+        except KernelError as error:
+            log.adopt(error)
+        log.report_harmless_clobbers()
+        return has_non_finite

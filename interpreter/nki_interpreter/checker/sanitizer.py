@@ -18,6 +18,7 @@ from xdsl.ir import SSAValue
 
 from nki_dialect.chip.targets import Target
 from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
+from nki_dialect.ops.cores import SyncOp
 from nki_dialect.ops.memory import Address, Allocation
 from nki_dialect.support.progress import Meter
 from nki_interpreter.arguments import Arrays, alias_sets, private_copies
@@ -26,7 +27,7 @@ from nki_interpreter.checker.log import Log
 from nki_interpreter.checker.outputs import inspect_outputs
 from nki_interpreter.checker.plan import CheckPlan, plans_for
 from nki_interpreter.checker.races import History
-from nki_interpreter.checker.slicing import Slice, suspects_of
+from nki_interpreter.checker.slicing import Criterion, FlowGraph, Slice, suspects_of
 from nki_interpreter.engines import Call
 from nki_interpreter.memory import Array, Machine
 from nki_interpreter.parts import Part
@@ -53,7 +54,7 @@ class Sanitizer:
         aliases = tuple(alias_sets(arrays, written) for arrays in ranks)
         aliased = frozenset(roots[at] for rank in aliases for at, _ in itertools.chain(*rank))
         if aliased not in self._slices:
-            self._slices[aliased] = Slice(self._storage, self._suspects, aliased)
+            self._slices[aliased] = self._slice(aliased)
         kept = self._slices[aliased]
         is_needed = [root in kept.known or root in aliased for root in roots]
         key = aliases, _digest(ranks, [root in kept.known for root in roots])
@@ -67,6 +68,16 @@ class Sanitizer:
                 self._verdicts.clear()
             self._verdicts[key] = verdict
         return verdict
+
+    def _slice(self, aliased: frozenset[SSAValue]) -> Slice:
+        storage = self._storage
+        graph = FlowGraph(storage.function, storage.accesses, aliased)
+        tainted = graph.tainted_by(self._suspects)
+        outputs = tainted.intersection([*storage.function.args, *storage.returned])
+        meetings = (op for op in storage.accesses if isinstance(op, SyncOp))
+        # A tile that shares bytes can damage any other, whether or not it is of use itself.
+        sinks = [*outputs, *meetings, *graph.steered_by(tainted), *graph.users(storage.disturbed)]
+        return Slice(graph, Criterion(tainted, sinks))
 
     def _follow(
         self, kept: Slice, given: Sequence[Arrays], written: Sequence[bool]

@@ -15,8 +15,10 @@ from nki_dialect.analysis.access import Access
 from nki_dialect.enums import Space
 from nki_dialect.ir.types import tensor_type
 from nki_dialect.ops.memory import Allocation
+from nki_interpreter.checker.log import distinct
 from nki_interpreter.checker.taint import Marks, Window
 from nki_interpreter.checker.taint_kinds import UNWRITTEN
+from nki_interpreter.memory import Array
 from nki_interpreter.stepping import Tile
 
 
@@ -50,6 +52,22 @@ class Touch(NamedTuple):
     window: Window
 
 
+class Tally(Marks):
+    """Those of an output that nothing reads, and on which no mark is overwritten."""
+
+    __slots__ = ("written",)
+
+    def __init__(self, shape: tuple[int, int]) -> None:
+        super().__init__(shape)
+        self.written: set[int] = set()
+
+    def write(self, window: Window, marks: int | Array) -> None:
+        if isinstance(marks, int):
+            self.written.add(marks)
+        else:
+            self.written.update(distinct(marks if window.mask is None else marks * window.mask))
+
+
 class Cells:
     """The size of each tensor's cells. Tensors that can share bytes share one size.
 
@@ -63,7 +81,8 @@ class Cells:
         aliases: Sequence[Mapping[SSAValue, int]],
         suspects: Container[object] | None,
     ) -> None:
-        self._suspects = suspects
+        self.suspects = suspects
+        self.tallied: Container[SSAValue] = ()
         self._sizes: dict[SSAValue | Space, int] = defaultdict(int)
         self._keys: dict[SSAValue, SSAValue | Space] = {}
         self._starts: dict[SSAValue, int] = {}
@@ -106,8 +125,10 @@ class Cells:
             tile.shadow = self._common[tile.root]
         elif tile.shadow is None:
             cell, kind = self.size(tile.root), tile.type
-            is_suspect = self._suspects is None or tile.root in self._suspects
+            is_suspect = self.suspects is None or tile.root in self.suspects
             first = UNWRITTEN if tile.is_allocated and is_suspect else 0
-            tile.shadow = Shadow(cell, Marks((kind.rows, kind.row_bytes // cell), first, np.uint16))
+            shape = kind.rows, kind.row_bytes // cell
+            marks = Tally(shape) if tile.root in self.tallied else Marks(shape, first, np.uint16)
+            tile.shadow = Shadow(cell, marks)
         shadow: Shadow = tile.shadow
         return shadow

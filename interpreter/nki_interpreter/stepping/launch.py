@@ -33,7 +33,7 @@ def step_through(
 ) -> dict[Seat, S]:
     """Run on dense arrays, which it may write. None stands for an argument without data."""
     target, lengths, parts = target_of(function), partition_lengths(function), parts_of(function)
-    meter = begin_phase(phase, len(ranks) * _likely_instructions(function))
+    meter = begin_phase(phase, len(ranks) * likely_instructions(function))
     steppers: dict[Seat, S] = {}
     for rank, arrays in enumerate(ranks):
         pairs = zip(function.args, arrays, strict=True)
@@ -57,10 +57,8 @@ def step_through(
     return steppers
 
 
-def _likely_instructions(op: Operation) -> int:
+def likely_instructions(op: Operation) -> int:
     if isinstance(op, Instruction):
         return 1
     inside = (inner for region in op.regions for block in region.blocks for inner in block.ops)
-    return (
-        trip_count(op, LIKELY_TRIPS) * sum(map(_likely_instructions, inside)) if op.regions else 0
-    )
+    return trip_count(op, LIKELY_TRIPS) * sum(map(likely_instructions, inside)) if op.regions else 0

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -89,6 +90,10 @@ class Stepper:
         self.run(op.block)
         self.program = ()
 
+    def repeat(self, op: ops.ForOp, indices: range, body: Action) -> None:
+        for self.values[op.index] in indices:
+            body()
+
     # Instructions.
 
     def knows_inputs(self, call: Call) -> bool:
@@ -130,7 +135,8 @@ class Stepper:
         if "metadata" in call.tensors and not self.knows(call.tensors["metadata"]):
             call.array("metadata")[...] = 0
         self.knows_offer = self.peers_know = is_known
-        self.engines.run(call)
+        is_barrier = isinstance(call.decoded.op, ops.CoreBarrierOp)  # it only names its tensor
+        self.engines.run(replace(call, tensors={}) if is_barrier else call)
         return self.peers_know
 
     def _settle(self, tile: Tile, is_known: bool, is_whole: bool) -> None:
@@ -273,8 +279,7 @@ class Stepper:
                     run(block)
             return
         self.decided(op, len(indices := counted(op, known[0], known[1], op.step)))
-        for self.values[index] in indices:
-            run(block)
+        self.repeat(op, indices, partial(run, block))
 
     def _while(self, op: ops.WhileOp) -> None:
         for _ in repeated(op):

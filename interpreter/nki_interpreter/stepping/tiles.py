@@ -12,6 +12,9 @@ from nki_dialect.ir.types import tensor_type
 from nki_dialect.ops.memory import Address, Allocation, Placement, label_of
 from nki_interpreter.memory import Array, Machine, TensorBytes
 
+_NO_BYTES = np.empty(0, np.uint8)
+"""A run without data never looks at most tensors, so they get their bytes only once it does."""
+
 
 @dataclass(eq=False, kw_only=True)
 class Tile(TensorBytes):
@@ -28,7 +31,7 @@ class Tile(TensorBytes):
     @staticmethod
     def argument(root: SSAValue, array: Array | None) -> Tile:
         kind = tensor_type(root)
-        data = np.zeros(kind.nbytes, np.uint8) if array is None else array.reshape(-1)
+        data = _NO_BYTES if array is None else array.reshape(-1)
         return Tile(
             kind,
             data.view(np.uint8),
@@ -38,6 +41,11 @@ class Tile(TensorBytes):
             root=root,
             is_known=array is not None,
         )
+
+    def defined_bytes(self) -> Array:
+        if not self.data.size:
+            self.data = (np.empty if self.is_fresh else np.zeros)(self.type.nbytes, np.uint8)
+        return super().defined_bytes()
 
     @property
     def is_allocated(self) -> bool:
@@ -58,6 +66,9 @@ class Tile(TensorBytes):
 
 class TileMachine(Machine):
     def new_tensor(self, op: Allocation, address: Address | None) -> Tile:
+        if address is None:
+            kind = op.tile
+            return Tile(kind, _NO_BYTES, 0, kind.row_bytes, is_fresh=True, root=op.results[0])
         plain = super().new_tensor(op, address)
         return Tile(
             plain.type,
@@ -67,5 +78,5 @@ class TileMachine(Machine):
             plain.is_fresh,
             root=op.results[0],
             address=address,
-            is_pinned=address is not None and op.placement is Placement.PINNED,
+            is_pinned=op.placement is Placement.PINNED,
         )

@@ -226,3 +226,15 @@ def test_run_time_flow_that_differs_between_cores(flow):
     assert "cores-same-flow" in broken(kernel[2], indices(1, 2))
     assert "cores-same-flow" not in broken(kernel[2], indices(2, 2))
     assert "cores-same-flow" not in broken(kernel[2], nki.TensorSpec((2, 1), nl.int32))
+
+
+def test_a_transfer_that_only_one_core_skips_is_no_branch():
+    @nki.jit
+    def kernel(table, rows):
+        core = nl.program_id(0)
+        at = table[core].ap([[8, 1], [1, 8]], scalar_offset=fetch(rows[core : core + 1]))
+        nisa.dma_copy(sbuf((1, 8)), at, oob_mode=nisa.oob_mode.skip)
+
+    arrays = ramp(2, 4, 8), indices(1, 1000)
+    assert broken(kernel[2], *arrays) == []
+    assert kernel[2].trace(*arrays).lower().check(*arrays) == []
