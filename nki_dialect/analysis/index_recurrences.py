@@ -63,9 +63,16 @@ def fits(
     Any two rows lie on a line, so two count as a stretch only if there are no others.
     """
     steps = [tuple(map(operator.sub, b, a)) for a, b in itertools.pairwise(rows)]
+    return fits_of_steps(steps, prefer_affine) if rows else iter(())
+
+
+def fits_of_steps(
+    steps: Sequence[tuple[int, ...]], prefer_affine: bool
+) -> Iterator[tuple[int, int, IndexRecurrence | None]]:
+    """The same, from the differences between neighbouring rows."""
     next_alike: list[int] = []
     start = 0
-    while start < len(rows):
+    while start <= len(steps):
         end = _repeats_until(steps, start, 1)
         recurrence = (
             IndexRecurrence(steps[start]) if end - start >= min(2, len(steps)) > 0 else None

@@ -16,6 +16,7 @@ from nki_dialect.ops.fields import Pairs
 from nki_dialect.rulebook import views
 from nki_dialect.rulebook.operands import ARGUMENT_TYPE, STATIC_INTEGER
 from nki_dialect.tracer.recording.sites import current_stack, error_here, locating
+from nki_dialect.tracer.recording.symbols import Symbol, index
 
 _PATTERN = Pairs()
 _PATTERN.name = "pattern"
@@ -35,6 +36,11 @@ def integer(value: Any, what: str) -> int:
             raise STATIC_INTEGER.broken(message).at(current_stack()) from None
         remedy = "pass an int, or where a register may stand, load the tile's value into one"
         raise STATIC_INTEGER.broken(message, remedy).at(current_stack()) from None
+
+
+def offset(value: Any, what: str) -> int:
+    """An integer that may follow the loops' indices, and so may be left a symbol."""
+    return index(value) if type(value) is Symbol else integer(value, what)
 
 
 def axis(value: object, shape: tuple[int, ...]) -> int:

@@ -49,6 +49,7 @@ from nki_dialect.tracer.recording.recorder import ACTIVE, Recorder, active
 from nki_dialect.tracer.recording.records import BlockInserter, Record, Storage, Template, Value
 from nki_dialect.tracer.recording.reporting import COLLECTED, survive, surviving
 from nki_dialect.tracer.recording.sites import Site, error_here, locating
+from nki_dialect.tracer.recording.symbols import settled
 from nki_dialect.tracer.recording.templates import InstructionTemplate
 from nki_dialect.tracer.values.grids.folded import FoldedView, unfolded
 from nki_dialect.tracer.values.handles import NkiInstruction
@@ -90,7 +91,7 @@ class Folded:
         """The argument for an `Index` field. It may also be known only at run time."""
         if isinstance(number := loaded(number), NkiScalar):
             return number
-        return Folded([arguments.integer(number, f"`{field}`")])
+        return Folded([arguments.offset(number, f"`{field}`")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -310,7 +311,7 @@ def _instruction_template(
     recorder: Recorder, op_class: type[Instruction], fields: Mapping[str, Any]
 ) -> InstructionTemplate:
     dated = [history.NUMPY_OPERATOR] if any(map(_is_numpy_function, fields.values())) else []
-    fields = {name: unaliased(value) for name, value in fields.items()}
+    fields = {name: unaliased(settled(value)) for name, value in fields.items()}
     operands = [name for name, value in fields.items() if type(value) in (NkiTensor, NkiScalar)]
     folded = {name: value for name, value in fields.items() if type(value) is Folded}
     for value in fields.values():
@@ -451,8 +452,8 @@ def accumulation_count(dst: object, accumulate: object) -> Folded | None:
     if not isinstance(accumulate, _FLAGS):
         message = f"nc_matmul: `accumulate` must be True, False or None, found {accumulate!r}"
         raise error_here(message, kind=KernelTypeError, rule=ARGUMENT_TYPE)
-    count = int(bool(accumulate))
-    if isinstance(dst, NkiTensor):
-        counts, key = active().accumulations, (dst.storage, dst.partition, dst.start)
-        counts[key] = count = count and counts.get(key, 0) + 1
-    return Folded([count])
+    if not isinstance(dst, NkiTensor):
+        return Folded([int(bool(accumulate))])
+    return Folded(
+        [active().count_matmul((dst.storage, dst.partition, dst.start), bool(accumulate))]
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
@@ -18,7 +19,12 @@ from nki_dialect.ops.control import ScopeKind
 from nki_dialect.rulebook import views
 from nki_dialect.tracer.folding.edges import state_edges
 from nki_dialect.tracer.folding.emit import Emitter, suggest_name
-from nki_dialect.tracer.folding.families import close_gaps, declare_families, name_unpacked_tiles
+from nki_dialect.tracer.folding.families import (
+    close_gaps,
+    declare_families,
+    name_unpacked_tiles,
+    place_members,
+)
 from nki_dialect.tracer.folding.fold import Folder
 from nki_dialect.tracer.folding.unused_tiles import drop_unused_tiles
 from nki_dialect.tracer.recording import scopes
@@ -78,6 +84,7 @@ class FunctionTrace:
         name_unpacked_tiles(recorder.escaped)
         close_gaps(recorder.first_users)
         declare_families(recorder.escaped, drop_unused_tiles(recorder.root))
+        place_members(recorder.escaped, recorder.members)
         folder = Folder()
         folded = folder.scope(recorder.root)
         assert folded is not None
@@ -91,7 +98,7 @@ class FunctionTrace:
             suggest_name(value, storage.label)
         location = location_of([self._definition])
         emitter = Emitter(block, recorder.sites, self._arguments, location, folder.pieces)
-        emitter.scope(recorder.root, map(Expr, folded.numbers), block)
+        emitter.scope(recorder.root, map(Expr, map(operator.index, folded.numbers)), block)
         emitter.group_tiles()
         assert block.last_op is not None
         function = FuncOp(self._name, (inputs, block.last_op.operand_types), Region(block))

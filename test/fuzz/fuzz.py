@@ -28,12 +28,14 @@ from random_kernels import (
     random_classic_kernel,
     random_draft,
     random_kernel,
+    random_long_loops,
     random_nest,
     random_product,
 )
 from random_kernels.checks import EVENTS, check, check_movement, check_transforms
 from random_kernels.optimizing import check_optimizer
 from random_kernels.shrink import shrink
+from random_kernels.skipping import check_skipping
 from random_kernels.tuning import check_tuning
 
 SEEDS_LISTED = 10
@@ -43,6 +45,8 @@ SIZE = 5
 def case_of(args, seed):
     if args.file:
         return RandomKernel.from_text(seed, args.file.read_text(encoding="utf-8"))
+    if args.skipping:
+        return random_long_loops(seed, size=args.size)
     if args.nests:
         return random_nest(seed, size=args.size)
     if args.products:
@@ -59,6 +63,8 @@ def case_of(args, seed):
 
 
 def checked(args, case):
+    if args.skipping:
+        return check_skipping(case)
     if args.optimize:
         return check_optimizer(case)
     if args.tuning or args.products:
@@ -130,6 +136,7 @@ def parse_arguments():
     add("--without", type=feature_list, metavar="FEATURES", help="never draw these")
     add("--classic", action="store_true", help="write the kernels in the classic API")
     add("--nests", action="store_true", help="write loop nests, in both APIs")
+    add("--skipping", action="store_true", help="write long loops, and check only their traces")
     add("--products", action="store_true", help="write nests of matmuls; implies --tuning")
     add("--tuning", action="store_true", help="check only the tuned path, compiled too")
     add("--chains", action="store_true", help="write chains of instructions, for --transforms")
@@ -142,6 +149,8 @@ def parse_arguments():
     others = args.classic or args.file or args.only or args.without
     if args.nests + args.chains + args.drafts + args.products + bool(others) > 1:
         parser.error("--nests, --chains, --drafts and --products go with no other kernels")
+    if args.skipping and (args.nests or args.chains or args.drafts or args.products or others):
+        parser.error("--skipping writes its own kernels")
     if args.tuning and (args.nests or args.drafts):
         parser.error("the sums of those kernels depend on their order, which --tuning may change")
     if args.chains and not (args.transforms or args.optimize):
@@ -176,7 +185,7 @@ def main():
             failing[failure.kind].append(outcome.seed)
     failed = len(set().union(*failing.values()))
     print(f"{len(args.seeds)} kernels in {time.perf_counter() - start:.0f} s, {failed} failed")
-    is_partial = args.transforms or args.movement or args.export or args.optimize
+    is_partial = args.skipping or args.transforms or args.movement or args.export or args.optimize
     expected = [] if is_partial else EVENTS
     for event in dict.fromkeys([*expected, *sorted(events)]):
         print(f"  {events[event]:6} {events[event] / len(args.seeds):5.0%}  {event}")

@@ -11,6 +11,7 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.recording.objections import uses
 from nki_dialect.tracer.recording.recorder import ACTIVE
 from nki_dialect.tracer.recording.sites import error_here
+from nki_dialect.tracer.skipping.state import Unchanging
 from nki_dialect.tracer.values.tensor import NkiTensor
 
 
@@ -27,7 +28,7 @@ class par_dim(int):
 
 
 @dataclass(frozen=True, eq=False)
-class Blocks:
+class Blocks(Unchanging):
     """A list of tiles, or of further lists, that takes one subscript for all its dimensions."""
 
     items: Sequence[NkiTensor | Blocks]

@@ -12,9 +12,10 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.recording import scopes
 from nki_dialect.tracer.recording.recorder import active
 from nki_dialect.tracer.recording.sites import error_here, locating
+from nki_dialect.tracer.skipping.state import Unchanging
 
 
-class Directive:
+class Directive(Unchanging):
     """Pass it as `directives=` to a range function, or use it in a `with` statement."""
 
     def __init__(

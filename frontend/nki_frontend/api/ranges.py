@@ -92,13 +92,13 @@ def _loop(
         if axis is not Axis.DYNAMIC:
             object_here(control.STATIC_BOUNDS, "a bound of this range is a run-time value")
         return _RunTimeRange(lower, upper, step, directives, arguments.label(name))
-    numbers = [arguments.integer(number, "a loop's bound") for number in (lower, upper, step)]
-    if numbers[2] == 0:
+    first, end, step = (arguments.offset(n, "a loop's bound") for n in (lower, upper, step))
+    if step == 0:
         raise error_here("a loop's step cannot be zero")
     if axis is None:
-        return LoopRange(range(*numbers), static_kind())
+        return LoopRange(first, end, step, static_kind())
     return LoopRange(
-        range(*numbers), LoopKind(axis, _attributes(directives), arguments.label(name))
+        first, end, step, LoopKind(axis, _attributes(directives), arguments.label(name))
     )
 
 

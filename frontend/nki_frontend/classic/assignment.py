@@ -6,6 +6,7 @@ So classic code gives the same IR as current code, and `+=` of a matmul accumula
 
 from __future__ import annotations
 
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -28,6 +29,7 @@ from nki_dialect.tracer.recording.recorder import active, is_dead
 from nki_dialect.tracer.recording.records import Record
 from nki_dialect.tracer.recording.reporting import COLLECTED, collecting, excuse_start_partition
 from nki_dialect.tracer.recording.sites import current_stack
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, Abandoned, form_of, settled
 from nki_dialect.tracer.recording.traversal import is_confined
 from nki_dialect.tracer.values.index_tiles import Mask, OverhangingView, Ramp, whole_box
 from nki_dialect.tracer.values.layout import Layout
@@ -43,6 +45,7 @@ from nki_frontend.classic.tensor import Part, Tensor, TensorOperators, as_tensor
 _COPIES = (ops.DmaCopyOp, ops.TensorCopyOp)
 _RECORDS_SEARCHED = 12
 _AS_IT_IS = nullcontext()
+_SOMEWHERE = -1 << 32
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def assign(target: Tensor, value: object, *, is_temporary: bool = False) -> None
     contents.is_summed_onto = True
     if contents.parts is None:
         contents.parts = {}
-    contents.parts[_part(target.place)] = True
+    contents.parts[_noted_part(target.place)] = True
     if source is None:
         assert is_number(value)
         contents.zeroing = None
@@ -118,7 +121,8 @@ def _fill(place: NkiTensor, value: float, selection: Selection) -> None:
 
 def _is_same(first: NkiTensor, second: NkiTensor) -> bool:
     return first is second or (
-        first.storage is second.storage
+        first.layout is second.layout
+        and first.storage.is_same(second.storage)
         and _part(first) == _part(second)
         and not (first.is_indirect() or second.is_indirect())
     )
@@ -256,6 +260,16 @@ def _part(view: NkiTensor) -> Part:
     return view.partition, view.start, view.layout
 
 
+def _noted_part(view: NkiTensor) -> Part:
+    """One that moves with a span's index is noted only as lying somewhere."""
+    partition, start = view.partition, view.start
+    if type(partition) is type(start) is int:
+        return partition, start, view.layout
+    if form_of(partition)[1] or form_of(start)[1]:
+        return _SOMEWHERE, 0, view.layout
+    return operator.index(partition), operator.index(start), view.layout
+
+
 @lru_cache(maxsize=4096)
 def _footprint(partition: int, start: int, layout: Layout) -> Footprint:
     first = Expr(partition * layout.strides[0] + start)
@@ -266,7 +280,11 @@ def _footprint(partition: int, start: int, layout: Layout) -> Footprint:
 def _reduce_into(target: Tensor, reduction: LoopReduction) -> None:
     """A target that the kernel never set starts from the first value that reaches it."""
     value, contents, part = reduction.value, target.contents, _part(target.place)
+    part = _noted_part(target.place) if contents.is_set else settled(part)
     parts = contents.parts = contents.parts or {}
+    contents.is_reduced_into = True
+    if IS_TENTATIVE.get() and not contents.is_set and any(p[0] == _SOMEWHERE for p in parts):
+        raise Abandoned("it is not known which parts of a reduction's target have been set")
     if reduction.is_first and not parts.get(part):
         parts.pop(part, None)
     if isinstance(value, Masked) and value.selection is None:

@@ -12,7 +12,7 @@ import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from types import EllipsisType
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,14 +22,19 @@ from nki_dialect.ir.types import TensorType
 from nki_dialect.rulebook import classic
 from nki_dialect.tracer import arguments
 from nki_dialect.tracer.calls import allocate
+from nki_dialect.tracer.recording import symbols
 from nki_dialect.tracer.recording.recorder import active
-from nki_dialect.tracer.recording.records import Storage
+from nki_dialect.tracer.recording.records import Member, Storage
 from nki_dialect.tracer.recording.reporting import COLLECTED
 from nki_dialect.tracer.recording.sites import current_stack, error_here
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, Abandoned, settled
+from nki_dialect.tracer.skipping.blocks import Batches
+from nki_dialect.tracer.skipping.spans import SkippingRecorder
+from nki_dialect.tracer.skipping.state import Unchanging
 from nki_dialect.tracer.typing.constructors import Constructors
 from nki_dialect.tracer.values.index_tiles import OverhangingView, Ramp
 from nki_dialect.tracer.values.keys import one_key_per_dimension
-from nki_dialect.tracer.values.tensor import NkiTensor
+from nki_dialect.tracer.values.tensor import NkiTensor, new_view
 from nki_frontend.api.blocks import par_dim
 from nki_frontend.api.functions import transfers
 from nki_frontend.api.functions.broadcasting import distinct_axes
@@ -39,6 +44,8 @@ from nki_frontend.classic.allocation import Blocks, DirectAllocation
 from nki_frontend.classic.block_keys import split_keys
 from nki_frontend.classic.indexing import indexed
 from nki_frontend.classic.tensor import Contents, Tensor, TensorOperators
+
+_ZEROS = itertools.repeat(0)
 
 
 @dataclass(slots=True)
@@ -53,6 +60,12 @@ class _Declaration:
     source: Callable[[Blocks], Tensor] | None = None
     """Where the blocks come from, if they are views of another tensor's."""
     addresses: dict[Blocks, tuple[int, int] | None] = field(default_factory=dict)
+    batches: Batches[Tensor] | None = None
+    """Only where iterations may be skipped."""
+
+    def __post_init__(self) -> None:
+        if self.source is not None and IS_TENTATIVE.get():
+            raise Abandoned("a view has block dimensions")
 
     @property
     def space(self) -> Space:
@@ -61,7 +74,7 @@ class _Declaration:
     def address(self, index: Blocks) -> tuple[int, int] | None:
         if not isinstance(self.buffer, DirectAllocation) or active().ignores_addresses:
             return None
-        if index not in self.addresses:
+        if (index := settled(index)) not in self.addresses:
             kind = TensorType.of(self.shape, self.dtype, self.space)
             self.addresses[index] = self.buffer.address(index, kind, active().target)
         return self.addresses[index]
@@ -71,6 +84,24 @@ class _Declaration:
         if isinstance(self.buffer, DirectAllocation) and COLLECTED.get() is not None:
             for index in np.ndindex(self.blocks):
                 self.address(index)
+
+    def tile(self, index: Blocks) -> Tensor | None:
+        """None if it is out of bounds."""
+        if self.batches is None and (tile := self.tiles.get(index)) is not None:
+            return tile
+        if any(map(operator.lt, index, _ZEROS)) or any(map(operator.ge, index, self.blocks)):
+            return None
+        if self.batches is None:
+            tile = self.tiles[index] = self.new_tile(index)
+            return tile
+        recorder = cast(SkippingRecorder, active())
+        tile, positions = self.batches.find(index, recorder.spans, self.new_tile)
+        recorder.watch(tile, tile.place.storage.serial, is_shared=bool(positions))
+        if not positions:
+            return tile
+        member = Member(tile.place.storage, positions)
+        recorder.members.append(member)
+        return Tensor(new_view(member, tile.place.layout), tile.contents)
 
     def new_tile(self, index: Blocks) -> Tensor:
         if self.source is not None:
@@ -88,7 +119,7 @@ class _Declaration:
         return Tensor(view, contents)
 
 
-class BlockTensor(TensorOperators):
+class BlockTensor(Unchanging, TensorOperators):
     """A tensor with block dimensions, of which `index` has chosen the first."""
 
     __slots__ = ("_declared", "_index")
@@ -138,16 +169,13 @@ class BlockTensor(TensorOperators):
             keys = one_key_per_dimension(keys, self.shape)
         count = len(declared.blocks) - len(self._index)
         try:
-            index = self._index + tuple(map(operator.index, keys[:count]))
+            index = self._index + tuple(map(symbols.index, keys[:count]))
         except TypeError:
             return self._sliced(keys)
         if len(index) < len(declared.blocks):
             return BlockTensor(declared, index)
-        tile = declared.tiles.get(index)
-        if tile is None:
-            if min(index) < 0 or any(map(operator.ge, index, declared.blocks)):
-                return self._outside(index, keys[count:])
-            tile = declared.tiles[index] = declared.new_tile(index)
+        if (tile := declared.tile(index)) is None:
+            return self._outside(index, keys[count:])
         return Tensor(indexed(tile.place, keys[count:] or (...,)), tile.contents)
 
     def reshape(self, shape: Sequence[int]) -> BlockTensor:
@@ -204,7 +232,7 @@ class BlockTensor(TensorOperators):
         integers = itertools.takewhile(lambda key: isinstance(key, int | np.integer), keys)
         chosen: tuple[Any, ...] = tuple(integers)
         if all(isinstance(key, slice) and key == slice(None) for key in keys[len(chosen) :]):
-            return BlockTensor(self._declared, self._index + tuple(map(operator.index, chosen)))
+            return BlockTensor(self._declared, self._index + tuple(map(symbols.index, chosen)))
         blocks, keys_of = split_keys(keys, self.blocks)
 
         def source(index: Blocks) -> Tensor:
@@ -263,6 +291,8 @@ def declare(
         return declared.new_tile(())
     declared.name = name or active().arrive().variable or ""
     declared.check_addresses()
+    if IS_TENTATIVE.get():
+        declared.batches = Batches(declared.blocks, declared.tiles, active().next_serial())
     return BlockTensor(declared)
 
 

@@ -12,6 +12,7 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.recording.objections import object_here
 from nki_dialect.tracer.recording.ranges import LoopIndex
 from nki_dialect.tracer.recording.sites import current_stack, error_here
+from nki_dialect.tracer.recording.symbols import Symbol
 from nki_dialect.tracer.values.index_tiles import (
     IndexGrid,
     IndexTile,
@@ -32,7 +33,7 @@ from nki_dialect.tracer.values.tensor import (
 from nki_frontend.api.functions import broadcasting
 from nki_frontend.api.functions.operands import copied
 
-_STATIC = {IndexTile, IndexGrid, slice, DynamicSlice, int, LoopIndex}
+_STATIC = {IndexTile, IndexGrid, slice, DynamicSlice, int, LoopIndex, Symbol}
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,8 @@ def select(mask: Mask, shape: Shape) -> Selection | None:
         ramp = aligned(given, shape)
         axes = [axis for axis, step in enumerate(ramp.steps) if step]
         if len(axes) == 1 and comparison is not Comparison.NE:
+            if all(map(comparison.holds, ramp.extremes())):
+                continue
             span = box[axes[0]]
             values = ramp.start + ramp.steps[axes[0]] * np.arange(span.start, span.stop)
             kept = np.flatnonzero(comparison.function(values, 0))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NoReturn, Self, TypeAlias
 
@@ -24,6 +24,7 @@ from nki_dialect.tracer.recording.records import Record, Scope, Storage
 from nki_dialect.tracer.recording.reporting import COLLECTED
 from nki_dialect.tracer.recording.sites import Site, current_stack, error_here
 from nki_dialect.tracer.recording.truths import Truth
+from nki_dialect.tracer.skipping.state import Stateful
 from nki_dialect.tracer.typing import classes
 from nki_dialect.tracer.typing.metaclasses import concrete_tensor_type
 from nki_dialect.tracer.values.debug_values import Peekable
@@ -56,6 +57,8 @@ class Contents:
     """Whether the kernel chose its memory, as it does not for an instruction's result."""
     made_at: Site | None = None
     """The kernel's call that gave it. Only a check notes that."""
+    is_reduced_into: bool = False
+    """Only `loop_reduce` asks whether it is set, and which parts are."""
 
 
 def _binary(name: str, *, reflected: bool = False) -> Callable[[TensorOperators, object], Any]:
@@ -196,7 +199,7 @@ class TensorOperators(Wrapper, classes.tensor, metaclass=concrete_tensor_type):
         )
 
 
-class Tensor(Peekable, TensorOperators):
+class Tensor(Peekable, Stateful, TensorOperators):
     """A tensor in HBM or a tile, or a view of one."""
 
     __slots__ = ("_view", "contents", "mask", "origin")
@@ -235,6 +238,14 @@ class Tensor(Peekable, TensorOperators):
 
     def storages(self) -> list[Storage]:
         return [self.place.storage]
+
+    def _state(self) -> Iterable[object]:
+        contents = self.contents
+        yield from (self._view, contents.zeroing is None, contents.made_at is None)
+        yield contents.is_summed_onto and self.buffer is Space.PSUM
+        if contents.is_reduced_into:
+            parts = (contents.parts or {}).items()
+            yield contents.is_set or tuple(sorted((*at[:2], id(at[2]), how) for at, how in parts))
 
     def _summary(self) -> str:
         return f"tensor({self.shape} {self.dtype} in {self.buffer})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import math
@@ -21,6 +22,9 @@ from nki_dialect.support import limits
 from nki_dialect.support.garbage_collection import collector_paused
 from nki_dialect.tracer.function import FunctionTrace
 from nki_dialect.tracer.recording.recorder import Recorder
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE
+from nki_dialect.tracer.skipping.attempt import no_values, with_skipping
+from nki_dialect.tracer.skipping.spans import SkippingRecorder
 from nki_dialect.tracer.values.scalars import NkiScalar
 from nki_dialect.tracer.values.tensor import NkiTensor, Wrapper
 from nki_frontend.api.instructions.tensor_engine import saturates_mx
@@ -35,6 +39,7 @@ from nki_frontend.launch.habits import explaining_slips
 from nki_frontend.launch.options import Options
 from nki_frontend.launch.partial_run import LiveValues
 from nki_frontend.launch.results import Skeleton
+from nki_frontend.launch.sandbox import check_result, sandboxed
 from nki_frontend.launch.schedule import check_schedule
 from nki_frontend.launch.signatures import describe_parameters, describe_result
 from nki_frontend.launch.tensors import check_has_data, data_of, is_tensor, memory_of, type_of
@@ -147,11 +152,14 @@ class Launch:
 
     def trace(self, *, shows_values: bool = False) -> Program:
         """With `shows_values`, the kernel may look at its tensors."""
-        return self._trace(shows_values, ())
+        trace = functools.partial(self._trace, shows_values, ())
+        program = None if self._options.schedule else with_skipping(trace)
+        return trace() if program is None else program
 
     def _trace(self, shows_values: bool, result_stacks: Sequence[Sequence[Frame]]) -> Program:
         grid, options = self._grid, self._options
-        recorder = Recorder(self._target, grid, unroll_plain_loops=options.unroll_plain_loops)
+        kind = SkippingRecorder if IS_TENTATIVE.get() else Recorder
+        recorder = kind(self._target, grid, unroll_plain_loops=options.unroll_plain_loops)
         recorder.is_classic, recorder.result_stacks = options.is_classic, result_stacks
         recorder.ignores_addresses = options.ignores_addresses
         recorder.names_its_target = options.target is not None
@@ -166,12 +174,14 @@ class Launch:
         trace.modify(modifiers)
         parameters = describe_parameters(self._call.signature, self._arguments(inputs))
         if shows_values:
-            recorder.peek = self._live_values(recorder, inputs)
+            recorder.peek = no_values if IS_TENTATIVE.get() else self._live_values(recorder, inputs)
         with collector_paused(), explaining_slips(options.is_classic), auditing(recorder):
             outcomes = [
-                trace.run(program, self._bound_to(inputs))
+                trace.run(program, self._bound_to(inputs, recorder))
                 for program in itertools.product(*map(range, grid))
             ]
+            if IS_TENTATIVE.get():
+                check_result(outcomes)
             if len(outcomes) > 1 and not result_stacks and (stacks := _private(outcomes[0])):
                 return self._trace(shows_values, stacks)
             with self._at_definition():
@@ -200,10 +210,13 @@ class Launch:
         remaining = iter(inputs)
         return self._with_tensors(lambda *_: next(remaining))
 
-    def _bound_to(self, inputs: Sequence[NkiTensor]) -> Callable[[], object]:
+    def _bound_to(self, inputs: Sequence[NkiTensor], recorder: Recorder) -> Callable[[], object]:
         given = list(map(Tensor, inputs)) if self._options.is_classic else inputs
         call = inspect.BoundArguments(self._call.signature, self._arguments(given))
-        return lambda: map_leaves(self._contract.function(*call.args, **call.kwargs), _unwrapped)
+        kernel = functools.partial(self._contract.function, *call.args, **call.kwargs)
+        if isinstance(recorder, SkippingRecorder):
+            kernel, recorder.arguments = sandboxed(kernel), given
+        return lambda: map_leaves(kernel(), _unwrapped)
 
 
 def _agree(first: object, second: object) -> bool:

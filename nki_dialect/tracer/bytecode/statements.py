@@ -87,7 +87,7 @@ def drives_only_a_for(calls: Iterable[tuple[Bytecode, int]]) -> bool:
             break
         header = position if depth else position + 1
         if code.is_loop_header(header):
-            collects = any(code[p].opname in COLLECTS for p in _loop_at(code, header)[-3:])
+            collects = any(code[p].opname in COLLECTS for p in loop_at(code, header)[-3:])
             if collects or iterated_name(code, header) in ("enumerate", "zip", "map"):
                 return False
         elif not any(code[p].opname == "SEND" for p in range(position, header + 2)):  # `yield from`
@@ -102,7 +102,7 @@ def loop_variable(code: Bytecode, header: int) -> str | None:
     """The variable of a `for`, unless the loop's body assigns to it as well."""
     if not code.is_loop_header(header) or not (name := assigned_variable(code, header)):
         return None
-    stores = [code[p].argval for p in _loop_at(code, header) if code[p].opname in STORES]
+    stores = [code[p].argval for p in loop_at(code, header) if code[p].opname in STORES]
     return name if stores.count(name) == 1 else None
 
 
@@ -114,7 +114,7 @@ def bumped_in(code: Bytecode, header: int) -> tuple[tuple[str, int], ...]:
     """
     is_carried: dict[str, bool] = {}
     bumps = []
-    for position in _loop_at(code, header):
+    for position in loop_at(code, header):
         instruction = code[position]
         if instruction.opname in LOADS:
             is_carried.setdefault(instruction.argval, True)
@@ -146,11 +146,25 @@ def is_read_only_within(code: Bytecode, name: str, header: int, expressions: lis
     """Whether the loop reads the variable only on the lines of the expressions that end so."""
     spans = filter(None, (code[position].positions for position in expressions))
     lines = {n for at in spans for n in range(at.lineno or 0, (at.end_lineno or 0) + 1)}
-    reads = (p for p in _loop_at(code, header) if code[p].opname in LOADS)
+    reads = (p for p in loop_at(code, header) if code[p].opname in LOADS)
     return all(code.frame(p).line in lines for p in reads if code[p].argval == name)
 
 
-def _loop_at(code: Bytecode, header: int) -> range:
+@lru_cache(maxsize=1024)
+def feeds_a_for_statement(code: Bytecode, position: int) -> bool:
+    """Whether the iterator that is made here is that of a `for`, and no variable can hold it.
+
+    A comprehension or a generator would pass on something from each iteration.
+    """
+    if code[position].opname != "GET_ITER" or not code.is_loop_header(position + 1):
+        return False
+    closing = ("JUMP_BACKWARD", "END_FOR", "POP_TOP", "POP_ITER")
+    names = (code[p].opname for p in reversed(loop_at(code, position + 1)))
+    last = next(name for name in names if name not in closing)
+    return last not in COLLECTS and not code.code.co_flags & inspect.CO_GENERATOR
+
+
+def loop_at(code: Bytecode, header: int) -> range:
     return next(loop for loop in code.loops if loop.start == header)
 
 

@@ -21,6 +21,7 @@ from dataclasses import dataclass, field
 from nki_dialect.tracer.folding.interpolation import Point
 from nki_dialect.tracer.folding.rows import describe, is_declared_elsewhere
 from nki_dialect.tracer.recording.records import Loop, Record, Scope
+from nki_dialect.tracer.recording.symbols import Span, Symbol, moved
 
 _ROWS_PER_NUMBER = 16
 """Aligning takes time for each record, and saves time only for each op that is not built."""
@@ -54,20 +55,24 @@ class Alignment:
         self._is_stuck = False
         self._new_name = itertools.count(-1, -1).__next__
         self._slot_names: dict[int, int] = {}
+        self._steps: dict[Span, int] = {}
+        """Which of its iterations each span is being aligned for."""
 
-    def extend(self, iterations: Sequence[Scope], count: int, budget: int) -> bool:
+    def extend(self, iterations: Sequence[tuple[Scope, int]], count: int, budget: int) -> bool:
         """Align the first `count` iterations, if their slots need at most `budget` numbers."""
         while (done := len(self._sizes) - 1) < count:
             if self._is_stuck or self._size > budget or self._rows > _ROWS_PER_NUMBER * budget:
                 return False
             try:
-                self._scope(iterations[done], self.body, (done,))
+                self._scope(*iterations[done], self.body, (done,))
                 self._sizes.append(self._size)
             except _Unalignable:
                 self._is_stuck = True
         return self._sizes[count] <= budget
 
-    def _scope(self, scope: Scope, body: list[Slot], point: Point) -> None:
+    def _scope(self, scope: Scope, step: int, body: list[Slot], point: Point) -> None:
+        if scope.span is not None:
+            self._steps[scope.span] = step
         position = 0
         for item in scope.items:
             if isinstance(item, Record):
@@ -85,6 +90,8 @@ class Alignment:
         names, used = self._slot_names, _names_used(record)
         row: list[int] = []
         describe(record, [], row)
+        if Symbol in map(type, row):
+            row = [moved(number, self._steps) for number in row]
         operands = tuple([names.get(name, name) for name in used])
         key = record.site, record.template, record.label, operands, _shifts(record), len(row)
         position = self._match(key, record, body, start, point, row)
@@ -96,12 +103,13 @@ class Alignment:
         return position + 1
 
     def _loop(self, loop: Loop, body: list[Slot], start: int, point: Point) -> int:
-        trips = len(loop.iterations)
-        while trips and not loop.iterations[trips - 1].items:
+        iterations = list(loop.each_iteration())
+        trips = len(iterations)
+        while trips and not iterations[trips - 1][0].items:
             trips -= 1
         position = self._match((loop.id, loop.kind), loop, body, start, point, [trips])
         for trip in range(trips):
-            self._scope(loop.iterations[trip], body[position].body, (*point, trip))
+            self._scope(*iterations[trip], body[position].body, (*point, trip))
         return position + 1
 
     def _match(

@@ -44,6 +44,7 @@ from nki_dialect.tracer.folding.nests import Guarded, InnerLoop, Node, Statement
 from nki_dialect.tracer.folding.rows import is_declared_elsewhere
 from nki_dialect.tracer.recording.records import Loop, Record, Region, Scope, Storage, Value
 from nki_dialect.tracer.recording.sites import LoopId, Site, Sites
+from nki_dialect.tracer.recording.symbols import form_of
 from nki_dialect.tracer.values.scalars import widened
 from nki_dialect.tracer.values.tensor import NkiTensor
 
@@ -237,7 +238,7 @@ def _first_site(node: Node) -> Site:
 
 def _source_range(loop: Loop, run: Run, start: Expr, trips: Expr) -> SourceRange:
     """A range that ends between two steps, as `range(0, 1000, 128)` does, keeps its own end."""
-    count, first = run.numbers[:2]
+    count, first = run.numbers[0], form_of(run.numbers[1])[0]
     short = 0 if loop.stop is None else first + count * run.step - loop.stop
     short = short if short // run.step == 0 else 0
     return SourceRange(start, start + trips * run.step - short, run.step)

@@ -9,6 +9,9 @@ Invariant: each tile is one member, with its own address, and is declared ahead 
 
 from __future__ import annotations
 
+import itertools
+import math
+import operator
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
@@ -16,18 +19,20 @@ from xdsl.dialects.builtin import IntAttr
 from xdsl.ir import SSAValue
 
 from nki_dialect.ir.affine import Expr
-from nki_dialect.ir.types import FamilyType, TensorType
+from nki_dialect.ir.types import FamilyType, TensorType, dense_strides
 from nki_dialect.ops import AllocOp, FamilyOp
 from nki_dialect.ops.memory import Placement
 from nki_dialect.tracer.recording.records import (
     BlockInserter,
     Loop,
+    Member,
     Record,
     Region,
     Scope,
     Storage,
     Template,
 )
+from nki_dialect.tracer.recording.symbols import Abandoned, extremes, form_of, moved, symbol
 from nki_dialect.tracer.recording.traversal import records_in
 
 
@@ -74,7 +79,7 @@ def declare_families(escaped: Sequence[Storage], unused: Sequence[Storage]) -> N
 
     sizes: dict[Hashable, int] = defaultdict(int)
     for members in groups.values():
-        sizes[_kind(members)] = max(sizes[_kind(members)], len(members))
+        sizes[_kind(members)] = max(sizes[_kind(members)], _number(members))
     templates: dict[Hashable, Template] = {}
     for members in groups.values():
         first, kind = members[0], _kind(members)
@@ -82,11 +87,58 @@ def declare_families(escaped: Sequence[Storage], unused: Sequence[Storage]) -> N
             templates[kind] = _template(first.type, sizes[kind], _addresses(members))
         family = Storage(first.type, first.site, first.serial, first.home, first.home.new_name())
         family.unpacked_as = first.unpacked_as
-        for index, member in enumerate(members):
-            member.name, member.member = family.name, index
+        for member in members:
+            member.name = family.name
         assert first.anchor is not None
         declaration = Record(templates[kind], first.site, label=first.label, result=family)
         first.anchor.families.append(declaration)
+
+
+def _number(tiles: Sequence[Storage], depth: int = 0) -> int:
+    """Number the tiles from 0, with all that they stand for, and give how many those are."""
+    count = 0
+    for spans, group in itertools.groupby(tiles, lambda tile: tile.spans[depth : depth + 1]):
+        alike = list(group)
+        if not spans:
+            for member, tile in enumerate(alike, start=count):
+                tile.member = member
+            count += len(alike)
+            continue
+        each = _number(alike, depth + 1)
+        for tile in alike:
+            tile.member += symbol(count, {spans[0]: each})
+        count += each * spans[0].count
+    return count
+
+
+def place_members(escaped: Sequence[Storage], members: Sequence[Member]) -> None:
+    """Once the families are declared, say which tile of one each `Member` is.
+
+    All the tiles that one stands for must have escaped as far as it has.
+    """
+    reached: dict[Storage, int] = defaultdict(int)
+    for member in members:
+        tile = member.tile
+        member.name, member.member = tile.name, moved(tile.member, member.positions)
+        if member.anchor is tile.anchor and member.positions.keys() == set(tile.spans):
+            strides = dense_strides(tuple(span.count for span in tile.spans))
+            positions = map(member.positions.__getitem__, tile.spans)
+            reached[tile] |= _bits(sum(map(operator.mul, positions, strides)))
+    for tile in escaped:
+        is_whole = reached[tile].bit_count() == math.prod(span.count for span in tile.spans)
+        if tile.spans and (not is_whole or tile.address or len(tile.site.names) > 1):
+            raise Abandoned("the tiles of some skipped iterations outlive them, but not all")
+
+
+def _bits(number: int) -> int:
+    """The set of a number's values."""
+    bits = 1 << extremes(number)[0]
+    for span, slope in form_of(number)[1].items():
+        done = 1
+        while done < span.count:
+            more = min(done, span.count - done)
+            bits, done = bits | bits << abs(slope) * more, done + more
+    return bits
 
 
 def _likeness(tile: Storage) -> Hashable:
@@ -101,10 +153,12 @@ def _fill_gaps(groups: Mapping[Hashable, list[Storage]], unused: Sequence[Storag
     """
     filled: dict[Hashable, list[Storage]] = {}
     for tile in unused:
-        scope = tile.home
+        scope, is_skipped = tile.home, False
         while tile.address and scope.parent is not None:
-            key = scope.part_of, _likeness(tile)
+            key, is_skipped = (scope.part_of, _likeness(tile)), is_skipped or bool(scope.span)
             if len(members := groups.get(key, [])) > 1:
+                if is_skipped:
+                    raise Abandoned("skipped iterations make members of a pinned list")
                 tile.home, tile.anchor = scope.parent, scope.part_of
                 filled.setdefault(key, members).append(tile)
                 break

@@ -14,14 +14,26 @@ Invariant: the pieces, expanded, are the records of the trace in their order.
 
 from __future__ import annotations
 
+import bisect
+import functools
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import cast
 
-from nki_dialect.analysis.index_recurrences import IndexRecurrence, fits, next_equal
+from nki_dialect.analysis.index_recurrences import IndexRecurrence, fits, fits_of_steps, next_equal
 from nki_dialect.tracer.folding.nests import Nest, longest_nest
 from nki_dialect.tracer.folding.rows import describe
 from nki_dialect.tracer.recording.records import Loop, Record, Region, Scope
+from nki_dialect.tracer.recording.symbols import (
+    IS_TENTATIVE,
+    Abandoned,
+    Symbol,
+    extremes,
+    firsts,
+    moved,
+    symbol,
+)
 
 _FEWEST_MERGED = 6
 """Copies of the body. Nearly any few numbers fit an expression with some jumps."""
@@ -38,7 +50,19 @@ class KeyedIteration:
     key: int
     numbers: list[int]
     scope: Scope
+    index: int | None
+    """The value of the loop's variable."""
     iterations: int = 1
+    """More if the scope has a span, with which the numbers and the index then move."""
+
+    def at(self, position: int) -> KeyedIteration:
+        """One of the iterations that it stands for."""
+        if self.iterations == 1 or (span := self.scope.span) is None:
+            return self
+        steps = {span: position}
+        numbers = [moved(number, steps) for number in self.numbers]
+        index = None if self.index is None else moved(self.index, steps)
+        return KeyedIteration(self.key, numbers, self.scope, index)
 
 
 @dataclass(slots=True)
@@ -72,6 +96,7 @@ class Folder:
         self.pieces: dict[Loop, Sequence[Piece]] = {}
         """What each loop was folded into."""
         self._keys: dict[Hashable, int] = {}
+        self._has_symbols = IS_TENTATIVE.get()
 
     def _intern(self, key: Hashable) -> int:
         return self._keys.setdefault(key, len(self._keys))
@@ -96,7 +121,13 @@ class Folder:
             for piece in pieces:
                 key.append((piece.key,))
                 numbers += piece.numbers
-        return KeyedIteration(self._intern(tuple(key)), numbers, scope) if key else None
+        if not key:
+            return None
+        if self._has_symbols:
+            numbers = [moved(number, {}) for number in numbers]
+        index = None if scope.index is None else moved(scope.index, {})
+        count = scope.span.count if scope.span else 1
+        return KeyedIteration(self._intern(tuple(key)), numbers, scope, index, count)
 
     def _loop(self, loop: Loop) -> Sequence[Piece]:
         iterations = [piece for scope in loop.iterations if (piece := self.scope(scope))]
@@ -108,7 +139,7 @@ class Folder:
             if len(folded) == len(pieces):
                 break
             pieces = folded
-        if len(iterations) < _FEWEST_MERGED or loop.kind.directives or loop.has_stages:
+        if sum(map(_copies, pieces)) < _FEWEST_MERGED or loop.kind.directives or loop.has_stages:
             return pieces
         return self._merge_unlike(pieces, iterations)
 
@@ -121,7 +152,7 @@ class Folder:
             return pieces
         edges = [0, *itertools.accumulate(piece.iterations for piece in pieces)]
         copies = [0, *itertools.accumulate(map(_copies, pieces))]
-        scopes = [iteration.scope for iteration in iterations]
+        scopes = [(one.scope, at) for one in iterations for at in range(one.iterations)]
         merged: list[Piece] = []
         start, skip = 0, 1
         while start < len(pieces):
@@ -141,6 +172,8 @@ class Folder:
     def _merged(self, nest: Nest) -> Merged:
         constants = [number.constant for number in nest.numbers]
         key = nest.shape, *(number - number.constant for number in nest.numbers)
+        for position, slopes in nest.slopes.items():
+            constants[position] = symbol(constants[position], slopes)
         return Merged(self._intern(key), [nest.trips, *constants], nest, nest.trips)
 
     def _fold_neighbours(
@@ -150,11 +183,47 @@ class Folder:
         folded: list[Piece] = []
         for _, group in itertools.groupby(pieces, lambda piece: piece.key):
             alike = list(group)
-            if isinstance(alike[0], kind):
+            if kind is KeyedIteration and any(piece.iterations > 1 for piece in alike):
+                folded += self._fold_spans(cast(list[KeyedIteration], alike), prefer_affine)
+            elif isinstance(alike[0], kind):
                 rows = [piece.numbers for piece in alike]
                 folded += self._fold_rows(alike, rows, 1, prefer_affine)
             else:
                 folded += alike
+        return folded
+
+    def _fold_spans(self, spans: Sequence[KeyedIteration], prefer_affine: bool) -> list[Piece]:
+        """As `_fold_rows` would each iteration. Only those at the ends of spans are spelt out."""
+        starts = [0, *itertools.accumulate(span.iterations for span in spans)]
+        corners = sorted({*starts[:-1], *(end - 1 for end in starts[1:])})
+
+        @functools.cache
+        def at(position: int) -> KeyedIteration:
+            which = bisect.bisect_right(starts, position) - 1
+            return spans[which].at(position - starts[which])
+
+        rows, lengths = firsts(at(corner).numbers for corner in corners), _differences(corners)
+        steps = [
+            tuple((b - a) // length for a, b in zip(*pair, strict=True))
+            for pair, length in zip(itertools.pairwise(rows), lengths, strict=True)
+        ]
+        stretches: Iterable[tuple[int, int, IndexRecurrence | None]]
+        if len(set(steps)) == 1:
+            stretches = [(0, starts[-1], IndexRecurrence(steps[0]))]
+        else:
+            each = itertools.chain.from_iterable(map(itertools.repeat, steps, lengths))
+            stretches = fits_of_steps(list(each), prefer_affine)
+        folded: list[Piece] = []
+        for start, end, recurrence in stretches:
+            if recurrence is None:
+                folded.append(at(start))
+                continue
+            inner = corners[bisect.bisect(corners, start + 1) : bisect.bisect_left(corners, end)]
+            positions = start, start + 1, *inner, end - 1
+            first, step = _progression({n - start: at(n).index for n in positions})
+            key = self._intern((recurrence, step, at(start).key))
+            row = [end - start, first, *at(start).numbers]
+            folded.append(Run(key, row, recurrence, [at(start)], step, end - start))
         return folded
 
     def _fold_cycles(self, pieces: Sequence[Piece]) -> list[Piece]:
@@ -187,17 +256,20 @@ class Folder:
     ) -> list[Piece]:
         """Each row holds the numbers of `period` pieces."""
         folded: list[Piece] = []
-        for start, end, recurrence in fits(rows, prefer_affine):
+        for start, end, recurrence in fits(self._comparable(rows), prefer_affine):
             body = pieces[start * period : (start + 1) * period]
             if recurrence is None:
                 folded += body
             else:
-                first, step = _progression(pieces[start:end]) if period == 1 else (0, 1)
+                first, step = _progression(_indices(pieces[start:end])) if period == 1 else (0, 1)
                 key = self._intern((recurrence, step, *(piece.key for piece in body)))
                 count = sum(piece.iterations for piece in pieces[start * period : end * period])
                 row = [end - start, first, *rows[start]]
                 folded.append(Run(key, row, recurrence, body, step, count))
         return folded
+
+    def _comparable(self, rows: Sequence[list[int]]) -> Sequence[list[int]]:
+        return firsts(rows) if self._has_symbols and len(rows) > 1 else rows
 
 
 def _copies(piece: Piece) -> int:
@@ -205,12 +277,31 @@ def _copies(piece: Piece) -> int:
     return sum(map(_copies, piece.body)) if isinstance(piece, Run) else 1
 
 
-def _progression(pieces: Sequence[Piece]) -> tuple[int, int]:
-    """The start and step of the loop's variable, or those of a counter if it has no such."""
-    values = [piece.scope.index if isinstance(piece, KeyedIteration) else None for piece in pieces]
-    first, second = values[:2]
-    if first is None or second is None or first == second:
+def _differences(numbers: Sequence[int]) -> list[int]:
+    return [b - a for a, b in itertools.pairwise(numbers)]
+
+
+def _indices(pieces: Sequence[Piece]) -> dict[int, int | None]:
+    return dict(enumerate(one.index if isinstance(one, KeyedIteration) else None for one in pieces))
+
+
+def _progression(indices: Mapping[int, int | None]) -> tuple[int, int]:
+    """The start and step of the loop's variable, or those of a counter if it has no such.
+
+    `indices` has its values in iterations 0, 1 and the last, and wherever else they may bend.
+    """
+    known = [index for index in indices.values() if index is not None]
+    if len(known) < len(indices):
         return 0, 1
-    expected = range(first, first + (second - first) * len(values), second - first)
-    fits_the_ir = max(abs(first), abs(expected.stop)) < _MAX_INDEX
-    return (first, expected.step) if fits_the_ir and values == list(expected) else (0, 1)
+    first = known[0]
+    if Symbol in map(type, known):
+        (known,) = map(list, zip(*firsts(zip(known)), strict=True))
+    step = known[1] - known[0]
+    if not step or known != [known[0] + position * step for position in indices]:
+        return 0, 1
+    (low, high), length = extremes(first), (max(indices) + 1) * step
+    if max(map(abs, (low, high, low + length, high + length))) < _MAX_INDEX:
+        return first, step
+    if low < high:
+        raise Abandoned("an index is too large for the IR, but perhaps not in each iteration")
+    return 0, 1

@@ -29,6 +29,7 @@ from nki_dialect.tracer.folding.alignment import Alignment, Slot
 from nki_dialect.tracer.folding.guards import guard_for
 from nki_dialect.tracer.folding.interpolation import Domain, Point
 from nki_dialect.tracer.recording.records import Loop, Record, Scope
+from nki_dialect.tracer.recording.symbols import Slopes, Symbol, firsts, form_of
 
 
 class Statement(NamedTuple):
@@ -64,13 +65,17 @@ class Nest:
     """All of the body but its numbers."""
     numbers: Sequence[Expr]
     """Those of the nodes, in pre-order, over the indices of `index_at`."""
+    slopes: Mapping[int, Slopes]
+    """How some of them, by position, move with the spans round the nest."""
 
 
 class _Irregular(Exception):
     """No guard or no expression was found."""
 
 
-def longest_nest(iterations: Sequence[Scope], budgets: Mapping[int, int]) -> Nest | None:
+def longest_nest(
+    iterations: Sequence[tuple[Scope, int]], budgets: Mapping[int, int]
+) -> Nest | None:
     """The longest nest that is found for the first iterations.
 
     `budgets` has the trip counts to try, ascending, each with the most numbers that its body may
@@ -97,13 +102,14 @@ def _nest_for(alignment: Alignment, trips: int) -> Nest | None:
         body = builder.block(alignment.body, [(trip,) for trip in range(trips)], set())
     except _Irregular:
         return None
-    return Nest(trips, body, tuple(builder.shape), builder.numbers)
+    return Nest(trips, body, tuple(builder.shape), builder.numbers, builder.slopes)
 
 
 class _NestBuilder:
     def __init__(self, trips: int) -> None:
         self.shape: list[Hashable] = []
         self.numbers: list[Expr] = []
+        self.slopes: dict[int, Slopes] = {}
         self._end = (trips,)
         self._domains: dict[tuple[Point, ...], Domain] = {}
 
@@ -173,6 +179,9 @@ class _NestBuilder:
         self.shape.append((slot.key, slot.name))
         domain = self._domain(points)
         for column in zip(*slot.rows[: len(points)], strict=True):
+            if Symbol in map(type, column):
+                self.slopes[len(self.numbers)] = form_of(column[0])[1]
+                column = tuple(first for (first,) in firsts(zip(column)))
             if (number := domain.interpolate(column)) is None:
                 raise _Irregular
             self.numbers.append(number)

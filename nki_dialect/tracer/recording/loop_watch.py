@@ -62,7 +62,7 @@ def _is_range(name: str | None, variables: dict[str, object], frame: FrameType) 
     """The value decides, whatever it is called."""
     scopes = (variables, frame.f_globals, frame.f_builtins)
     value = next((scope[name] for scope in scopes if name and name in scope), None)
-    return value is range or type(value) is range
+    return type(value) is range or getattr(value, "__wrapped__", value) is range
 
 
 def _state_of(value: object) -> object:
@@ -74,6 +74,6 @@ def _state_of(value: object) -> object:
 
 
 def _differ(old: object, new: object) -> bool:
-    if isinstance(old, int | float | str) and isinstance(new, int | float | str):
+    if old is not new and isinstance(old, int | float | str) and isinstance(new, int | float | str):
         return repr(old) != repr(new)  # `!=` of loop indices would be noted as a comparison
     return old is not new

@@ -19,6 +19,7 @@ from nki_dialect.tracer.bytecode.statements import loop_variable
 from nki_dialect.tracer.recording.loop_watch import LoopWatch
 from nki_dialect.tracer.recording.records import Boundary, Loop, LoopKind, Record, Region, Scope
 from nki_dialect.tracer.recording.sites import LoopId, Site, frame_of
+from nki_dialect.tracer.recording.symbols import index
 
 _UNROLLED, _SEQUENTIAL = LoopKind(None), LoopKind(Axis.SEQUENTIAL)
 
@@ -68,10 +69,17 @@ class Nesting:
         self._move(header, kind, is_first)
         self.site = header
 
-    def note_index(self, index: int, stop: int) -> None:
+    def note_index(self, value: int, stop: int) -> None:
         """Say what a range function yields in the iteration that has just begun."""
         if self._levels and (loop := self._levels[-1].loop) is not None:
-            self.scope.index, loop.stop = index, stop
+            self.scope.index, loop.stop = value, stop
+
+    def iteration_of(self, loop: LoopId) -> Scope | None:
+        """The current one, if the loop has begun."""
+        for level in self._levels:
+            if level.id is loop and level.loop is not None:
+                return level.loop.iterations[-1]
+        return None
 
     @contextmanager
     def region(self, head: Record, boundary: Boundary) -> Iterator[None]:
@@ -142,7 +150,7 @@ class Nesting:
             self.scope = Scope(self.owner, level.outside, level.loop)
             level.value = value = level.read_variable()
             if isinstance(value, int):
-                self.scope.index = int.__int__(value)
+                self.scope.index = index(value)
             level.loop.iterations.append(self.scope)
             if self.watch is not None and not level.loop.kind.is_static:
                 self.watch.begin_iteration(level.loop, is_declared=not level.is_plain)

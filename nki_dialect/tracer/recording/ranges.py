@@ -7,12 +7,16 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, overload
 
 from nki_dialect.enums import Axis, Comparison
 from nki_dialect.support import limits
+from nki_dialect.tracer.bytecode.code import CALLS, Bytecode
+from nki_dialect.tracer.bytecode.statements import feeds_a_for_statement
 from nki_dialect.tracer.recording.recorder import ACTIVE
 from nki_dialect.tracer.recording.records import LoopKind
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, TrackedIndex, form_of, index
 from nki_dialect.tracer.recording.truths import Truth
 
 _FOLDS_STATIC_LOOPS = ContextVar("nki_folds_static_loops", default=False)
@@ -43,20 +47,15 @@ def _arithmetic(method: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
 
 
 def _comparison(comparison: Comparison) -> Callable[[int, Any], Any]:
-    method = getattr(int, f"__{comparison}__")
-
     def compare(self: int, other: Any) -> Any:
-        result = method(self, other)
-        if result is not NotImplemented and (recorder := ACTIVE.get()) is not None:
-            recorder.note_comparison(int.__sub__(self, other), comparison)
-            if recorder.is_classic:
-                return Truth(result)
-        return result
+        if not isinstance(other, int):
+            return NotImplemented
+        return LoopIndex.compared(operator.index(self) - index(other), comparison)
 
     return compare
 
 
-class LoopIndex(int):
+class LoopIndex(TrackedIndex):
     """An `int` that came from a loop's index.
 
     Comparing it gives a `bool`, or a `Truth` in a classic kernel, and tells the recorder by how
@@ -80,6 +79,14 @@ class LoopIndex(int):
     __ge__ = _comparison(Comparison.GE)
     __hash__ = int.__hash__
 
+    @staticmethod
+    def compared(difference: int, comparison: Comparison) -> Any:
+        result = comparison.holds(difference)
+        if (recorder := ACTIVE.get()) is None:
+            return result
+        recorder.note_comparison(difference, comparison)
+        return Truth(result) if recorder.is_classic else result
+
     def __neg__(self) -> LoopIndex:
         return LoopIndex(-operator.index(self))
 
@@ -87,22 +94,28 @@ class LoopIndex(int):
 class LoopRange(Sequence[int]):
     """A `range` that tells the recorder where each iteration begins, and what the loop claims."""
 
-    def __init__(self, values: range, kind: LoopKind) -> None:
-        self._values, self._kind = values, kind
+    def __init__(self, start: int, stop: int, step: int, kind: LoopKind | None) -> None:
+        """`kind` is None for a plain `range`. The bounds may be symbols that move together."""
+        self._base = start - form_of(start)[0]
+        self._offsets = range(form_of(start)[0], stop - self._base, step)
+        self._kind = kind
+
+    @property
+    def _values(self) -> range:
+        base, offsets = operator.index(self._base), self._offsets
+        return range(offsets.start + base, offsets.stop + base, offsets.step)
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len(self._offsets)
 
     @overload
     def __getitem__(self, key: int) -> int: ...
     @overload
     def __getitem__(self, key: slice) -> LoopRange: ...
     def __getitem__(self, key: int | slice) -> int | LoopRange:
-        return (
-            LoopRange(self._values[key], self._kind)
-            if isinstance(key, slice)
-            else self._values[key]
-        )
+        if isinstance(part := self._values[key], range):
+            return LoopRange(part.start, part.stop, part.step, self._kind)
+        return part
 
     def __contains__(self, value: object) -> bool:
         return value in self._values
@@ -114,16 +127,37 @@ class LoopRange(Sequence[int]):
         return iter(self[::-1])
 
     def __iter__(self) -> Iterator[int]:
+        return self.for_frame(sys._getframe(1))
+
+    def for_frame(self, frame: FrameType) -> Iterator[int]:
+        """The iterator that the frame is asking for."""
+        is_a_statement = IS_TENTATIVE.get() and feeds_a_for_statement(*Bytecode.where(frame))
+        return self._iterate(frame if is_a_statement else None)
+
+    def _iterate(self, frame: FrameType | None) -> Iterator[int]:
         recorder = ACTIVE.get()
         header = recorder.sites.loop_header(sys._getframe(1)) if recorder else None
         if recorder is None or header is None:
             yield from self._values
             return
-        if self._values[recorder.most_records :]:
+        if self._kind is not None and self._offsets[recorder.most_records :]:
             raise limits.TRACED.exceeded("the loop is too long to trace").at(header.stack)
-        nesting, kind = recorder.nesting, self._kind
-        index = int if kind.is_static else LoopIndex
-        for position, value in enumerate(self._values):
-            nesting.begin_iteration(header, kind, is_first=not position)
-            nesting.note_index(value, self._values.stop)
-            yield index(value)
+        item = int if self._kind is None or self._kind.is_static else LoopIndex
+        yield from recorder.iterations(header, self._offsets, self._base, self._kind, item, frame)
+
+
+def is_called_for_a_loop(caller: FrameType) -> bool:
+    """Whether the result of the call goes to a `for` statement, and nowhere else."""
+    code, position = Bytecode.where(caller)
+    return code[position].opname in CALLS and feeds_a_for_statement(code, position + 1)
+
+
+def plain_range(*bounds: int) -> Sequence[int]:
+    """What a kernel in the sandbox has for `range`, which no one could stop from running all."""
+    if len(bounds) not in (1, 2, 3) or not is_called_for_a_loop(sys._getframe(1)):
+        return range(*bounds)
+    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    return LoopRange(index(start), index(stop), step, None)
+
+
+vars(plain_range)["__wrapped__"] = range

@@ -5,9 +5,10 @@ from __future__ import annotations
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, TypeVar
 
 from numpy.typing import NDArray
@@ -24,11 +25,23 @@ from nki_dialect.support.progress import begin_phase
 from nki_dialect.tracer.recording.loop_watch import LoopWatch
 from nki_dialect.tracer.recording.nesting import Nesting
 from nki_dialect.tracer.recording.orders import Orders
-from nki_dialect.tracer.recording.records import Boundary, Record, Scope, Storage, Template, Value
+from nki_dialect.tracer.recording.records import (
+    Boundary,
+    LoopKind,
+    Member,
+    Record,
+    Scope,
+    Storage,
+    Template,
+    Value,
+)
 from nki_dialect.tracer.recording.reporting import surviving
 from nki_dialect.tracer.recording.sites import ROOT_FRAME, Site, Sites, current_stack, error_here
+from nki_dialect.tracer.recording.symbols import Span
 
 T = TypeVar("T")
+Accumulator = tuple[Storage, int, int]
+"""A tile, with the partition and the offset at which matmuls write it."""
 
 _COMPARISONS_KEPT = 16
 
@@ -45,6 +58,8 @@ def active() -> Recorder:
 
 
 class Recorder:
+    NESTING = Nesting
+
     def __init__(
         self, target: Target, grid: tuple[int, ...] = (), *, unroll_plain_loops: bool = False
     ) -> None:
@@ -58,12 +73,15 @@ class Recorder:
         self.result_stacks: Sequence[Sequence[Frame]] = ()
         """Where the programs allocate private HBM that they return, and so share after all."""
         self.sites = Sites()
-        self.nesting = Nesting(self, self.sites.of(()), unroll_plain_loops)
+        self.nesting = self.NESTING(self, self.sites.of(()), unroll_plain_loops)
         self.root = self.nesting.scope
         self.templates: dict[Hashable, Template] = {}
         self.escaped: list[Storage] = []
         self.first_users: set[Scope] = set()
         """The scopes that allocated a lazy tile which then escaped."""
+        self.spans: list[Span] = []
+        """The open ones, if iterations are being skipped."""
+        self.members: list[Member] = []
         self.immutable: set[Storage] = set()
         self.is_classic = False
         self.is_repeatable = True
@@ -87,7 +105,7 @@ class Recorder:
         self.comparisons: list[tuple[int, Comparison]] = []
         """The latest run of comparisons of loop indices, each as its left side less its right."""
         self._compared_at = self.root, 0
-        self.accumulations: dict[tuple[Storage, int, int], int] = {}
+        self.accumulations: dict[Accumulator, int] = {}
         self.visits: Counter[tuple[Scope, Site]] = Counter()
         self.first_values: dict[Hashable, tuple[int, ...]] = {}
         """The classic addresses that a loop's first iteration has settled."""
@@ -139,6 +157,32 @@ class Recorder:
         self.nesting.arrive(site)
         return site
 
+    def iterations(
+        self,
+        header: Site,
+        values: range,
+        base: int,
+        kind: LoopKind | None,
+        item: type[int],
+        frame: FrameType | None,
+    ) -> Iterator[int]:
+        """Drive the loop over `base` plus each value, as an `item`.
+
+        `frame` is that of a `for` statement which may skip some.
+        """
+        assert kind is not None
+        nesting = self.nesting
+        for position, value in enumerate(values):
+            nesting.begin_iteration(header, kind, is_first=not position)
+            nesting.note_index(value, values.stop)
+            yield item(value)
+
+    def count_matmul(self, accumulator: Accumulator, adds: bool) -> int:
+        """How many have now added to it in a row."""
+        count = self.accumulations.get(accumulator, 0) + 1 if adds else 0
+        self.accumulations[accumulator] = count
+        return count
+
     def note_comparison(self, difference: int, comparison: Comparison) -> None:
         here = self.nesting.scope, len(self.nesting.scope.items)
         if here != self._compared_at or len(self.comparisons) == _COMPARISONS_KEPT:
@@ -165,7 +209,11 @@ class Recorder:
         meter = self.meter
         meter.done += 1
         if meter.done > self.most_records:
-            raise limits.TRACED.exceeded("the trace is too long").at(record.site.stack)
+            raise self.too_long(record.site)
+
+    @staticmethod
+    def too_long(site: Site) -> KernelError:
+        return limits.TRACED.exceeded("the trace is too long").at(site.stack)
 
     def region(self, head: Record, boundary: Boundary) -> AbstractContextManager[None]:
         """Open a region, after `arrive`."""

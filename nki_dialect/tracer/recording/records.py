@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -14,6 +14,7 @@ from nki_dialect.ir.affine import Expr
 from nki_dialect.ir.arithmetic import Inserter
 from nki_dialect.ir.types import TensorType
 from nki_dialect.tracer.recording.sites import LoopId, Site
+from nki_dialect.tracer.recording.symbols import Span
 
 
 class Value(Protocol):
@@ -72,11 +73,30 @@ class Storage:
     """Whether it was declared earlier than it was allocated, and so may leave any scope."""
     unpacked_as: str = ""
     """Its own name, where a site makes several tiles that get one each."""
+    spans: tuple[Span, ...] = ()
+    """Those that it escaped from, outermost first. It stands for a tile of each iteration."""
+
+    def is_same(self, other: Storage) -> bool:
+        return self is other
 
     @property
     def variable(self) -> str | None:
         """What the kernel calls it."""
         return self.label or self.unpacked_as or self.site.variable
+
+
+class Member(Storage):
+    """Of the tiles that one stands for, that which was made at the given positions of its spans."""
+
+    __slots__ = ("positions", "tile")
+
+    def __init__(self, tile: Storage, positions: Mapping[Span, int]) -> None:
+        super().__init__(tile.type, tile.site, tile.serial, Scope(None), tile.name, tile.label)
+        self.tile, self.positions, self.is_lazy = tile, positions, True
+
+    def is_same(self, other: Storage) -> bool:
+        is_alike = isinstance(other, Member) and other.tile is self.tile
+        return is_alike and self.positions == cast(Member, other).positions
 
 
 @dataclass(slots=True, eq=False)
@@ -102,7 +122,7 @@ class Boundary(Enum):
 class Scope:
     """One iteration of a loop, or the body of a region."""
 
-    __slots__ = ("boundary", "index", "items", "next_name", "owner", "parent", "part_of")
+    __slots__ = ("boundary", "index", "items", "next_name", "owner", "parent", "part_of", "span")
 
     NAMES = 1 << 32
     """How many names a scope of one depth may give out."""
@@ -122,12 +142,20 @@ class Scope:
         self.items: list[Record | Loop | Region] = []
         self.index: int | None = None
         """In an iteration, the value of the loop's variable, if that is an integer."""
+        self.span: Span | None = None
+        """The iterations that it stands for, if they are several."""
         self.next_name: int = (parent.next_name | self.NAMES - 1) + 1 if parent else 0
 
     def innermost_loop(self) -> Loop | None:
         if isinstance(self.part_of, Loop):
             return self.part_of
         return self.parent.innermost_loop() if self.parent else None
+
+    def path(self, below: Scope | None = None) -> list[Scope]:
+        """The scopes from the root, or from those in `below`, down to this one."""
+        if self is below:
+            return []
+        return [*self.parent.path(below), self] if self.parent else [self]
 
     def new_name(self) -> int:
         self.next_name += 1
@@ -170,6 +198,12 @@ class Loop:
     iterations: list[Scope] = field(default_factory=list)
     families: list[Record] = field(default_factory=list)
     """What is declared ahead of the loop for the tiles that outlive their iteration."""
+
+    def each_iteration(self) -> Iterator[tuple[Scope, int]]:
+        """With its position among those that the scope stands for."""
+        for scope in self.iterations:
+            for position in range(scope.span.count if scope.span else 1):
+                yield scope, position
 
 
 @dataclass(slots=True, eq=False)

@@ -19,6 +19,7 @@ from nki_dialect.diagnostics import (
 )
 from nki_dialect.rulebook.rule import Rule
 from nki_dialect.tracer.recording.sites import Site, current_stack
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, Abandoned
 
 
 @dataclass
@@ -62,6 +63,7 @@ def surviving() -> Iterator[None]:
 def survive(error: KernelError) -> None:
     if (collection := COLLECTED.get()) is None:
         raise error
+    _report_each_iteration()
     for finding in error.findings:
         where = collection.iteration(finding.code != Code.OUT_OF_BOUNDS)
         collection.findings.append(replace(finding, iteration=where))
@@ -73,7 +75,13 @@ def excuse_start_partition() -> None:
         collection.excused_starts.update(current_stack()[:1])
 
 
+def _report_each_iteration() -> None:
+    if IS_TENTATIVE.get():
+        raise Abandoned("there is a fault to report")
+
+
 def _warn(finding: Finding) -> None:
+    _report_each_iteration()
     if (collection := COLLECTED.get()) is not None:
         collection.findings.append(finding)
     if collection is None or collection.also_warns:

@@ -94,6 +94,8 @@ def explain(truths: Sequence[bool], recorder: Recorder) -> Sequence[tuple[int, C
     They are the latest that the kernel made of its loop indices, where those agree. A wrong guess
     can only keep a loop from folding, since the truth in this iteration is the same.
     """
+    for span in recorder.spans:  # a later iteration may have other comparisons behind it
+        span.count = 1
     recent = recorder.comparisons
     outcomes = [comparison.holds(difference) for difference, comparison in recent]
     if recent and all(outcomes) == all(truths):

@@ -19,6 +19,7 @@ from nki_dialect.tracer import arguments
 from nki_dialect.tracer.recording.recorder import ACTIVE, is_dead
 from nki_dialect.tracer.recording.reporting import warn_of
 from nki_dialect.tracer.recording.sites import current_stack, error_here
+from nki_dialect.tracer.recording.symbols import index
 from nki_dialect.tracer.recording.truths import Truth
 from nki_dialect.tracer.typing import classes
 from nki_dialect.tracer.typing.metaclasses import concrete_tensor_type
@@ -55,10 +56,10 @@ class Ramp:
         moved = sum(step * span.start for step, span in zip(self.steps, box, strict=True))
         return Ramp(self.start + moved, tuple(map(len, box)), self.steps)
 
-    def at(self, index: Sequence[int]) -> Ramp:
+    def at(self, position: Sequence[int]) -> Ramp:
         """What is left at an index of the first dimensions."""
-        start = self.start + sum(map(operator.mul, self.steps, index))
-        return Ramp(start, self.shape[len(index) :], self.steps[len(index) :])
+        start = self.start + sum(map(operator.mul, self.steps, position))
+        return Ramp(start, self.shape[len(position) :], self.steps[len(position) :])
 
     def extremes(self) -> tuple[int, int]:
         below, above = reach(zip(self.steps, self.shape, strict=True))
@@ -96,7 +97,7 @@ def common_shape(ramps: Sequence[Ramp]) -> tuple[int, ...]:
 def _ramp(value: object) -> Ramp:
     if isinstance(value, IndexTile):
         return value.ramp
-    return Ramp(arguments.integer(value, "what goes with a tile of indices"))
+    return Ramp(arguments.offset(value, "what goes with a tile of indices"))
 
 
 def _comparing(comparison: Comparison) -> Callable[[IndexTile, object], Any]:
@@ -168,7 +169,7 @@ class IndexTile(_Indices):
     def __add__(self, other: object) -> IndexTile:
         ramp = self.ramp
         if isinstance(other, int):
-            return IndexTile(Ramp(ramp.start + operator.index(other), ramp.shape, ramp.steps))
+            return IndexTile(Ramp(ramp.start + index(other), ramp.shape, ramp.steps))
         return NotImplemented if isinstance(other, Wrapper) else IndexTile(ramp + _ramp(other))
 
     def __sub__(self, other: object) -> IndexTile:
@@ -364,7 +365,7 @@ def index_by_tiles(source: NkiTensor, keys: Sequence[object]) -> NkiTensor:
     start, is_in_bounds = source.start, True
     for axis, first in enumerate(starts):
         start += first * whole.free_strides[axis]
-        is_in_bounds = is_in_bounds and first in allowed[axis]
+        is_in_bounds = is_in_bounds and allowed[axis].start <= first < allowed[axis].stop
     view = new_view(source.storage, layout, partition, start, source.shifts)
     if is_in_bounds or is_dead():
         return view
@@ -413,7 +414,10 @@ def arange(start: int, stop: int | None = None, step: int = 1) -> IndexTile:
     if stop is None and type(start) is type(step) is int:
         return _arange(0, start, step)
     bounds = (0, start, step) if stop is None else (start, stop, step)
-    return _arange(*(arguments.integer(bound, "a bound of nl.arange") for bound in bounds))
+    first, end, stride = (arguments.offset(bound, "a bound of nl.arange") for bound in bounds)
+    if type(first) is int or end <= first:
+        return _arange(*map(operator.index, (first, end, stride)))
+    return _arange(0, operator.index(end - first), operator.index(stride)) + first
 
 
 @_remembered
@@ -436,7 +440,11 @@ class GridMaker:
             )
         ramps = []
         for axis, span in enumerate(spans):
-            line = arange(span.start or 0, span.stop, 1 if span.step is None else span.step)
+            line = arange(
+                0 if span.start is None else span.start,
+                span.stop,
+                1 if span.step is None else span.step,
+            )
             ramps.append(line[(slice(None), *[None] * (len(spans) - 1 - axis))].ramp)
         shape = common_shape(ramps)
         axes = [IndexTile(ramp.broadcast(shape)) for ramp in ramps]

@@ -12,6 +12,7 @@ from nki_dialect.rulebook.operands import STATIC_INTEGER
 from nki_dialect.tracer.recording.ranges import LoopIndex
 from nki_dialect.tracer.recording.recorder import is_dead, out_of_bounds, slice_out_of_bounds
 from nki_dialect.tracer.recording.sites import current_stack, error_here
+from nki_dialect.tracer.recording.symbols import Symbol, index
 from nki_dialect.tracer.typing.classes import scalar, tensor
 from nki_dialect.tracer.values.layout import Layout
 
@@ -42,11 +43,11 @@ class EmptyRange(Exception):
         self.error = error
 
 
-_INTEGERS = frozenset((int, LoopIndex))
+_INTEGERS = frozenset((int, LoopIndex, Symbol))
 
 
-def is_run_time(index: object) -> bool:
-    return isinstance(index, scalar | tensor | RunTimeKey)
+def is_run_time(key: object) -> bool:
+    return isinstance(key, scalar | tensor | RunTimeKey)
 
 
 def one_key_per_dimension(keys: tuple[object, ...], shape: tuple[int, ...]) -> tuple[object, ...]:
@@ -88,11 +89,11 @@ def plain_part(layout: Layout, keys: tuple[Any, ...]) -> tuple[Layout, int, int]
         if type(first) is not int or type(end) is not int:
             if type(first) not in _INTEGERS or type(end) not in _INTEGERS:
                 return None
-            first, end = operator.index(first), operator.index(end)
+            first, end = index(first), index(end)
         if kind is slice:
-            sizes.append(end - first)
+            sizes.append(operator.index(end - first))
         else:
-            sizes.append(end if kind is DynamicSlice else 0)
+            sizes.append(operator.index(end) if kind is DynamicSlice else 0)
             end += first
         if not 0 <= first < end <= extents[axis]:
             return None
@@ -125,7 +126,7 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         elif kind is DynamicSlice:
             first, size = key.start, operator.index(key.size)
             if isinstance(first, int) or not is_run_time(first):
-                first = operator.index(first)
+                first = index(first)
             elif 0 < size <= extent:
                 return first, size, 1
             else:
@@ -133,7 +134,7 @@ def selection(key: Any, axis: int, extent: int) -> tuple[Any, int, int]:
         elif kind not in _INTEGERS and is_run_time(key):
             return key, 0, 1
         else:
-            first = _from_the_end(operator.index(key), extent)
+            first = _from_the_end(index(key), extent)
             if not 0 <= first < extent:
                 out_of_bounds(outside_axis(axis, extent, f"index {key}"))
             return first, 0, 1
@@ -157,18 +158,18 @@ def _slice_bounds(key: slice, axis: int, extent: int) -> tuple[int, int, int]:
     if step < 1:
         message = f"the step of a slice must be positive, found {step} on axis {axis}"
         raise error_here(message, rule=views.INDEX_KIND)
-    first = 0 if key.start is None else operator.index(key.start)
-    stop = extent if key.stop is None else operator.index(key.stop)
+    first = 0 if key.start is None else index(key.start)
+    stop = extent if key.stop is None else index(key.stop)
     if first < 0 or stop < 0:
         stretch = stop - first
         first, stop = _from_the_end(first, extent), _from_the_end(stop, extent)
         if stop <= first and stretch > 0 and is_dead():
             stop = first + stretch
-    return first, -((first - stop) // step), step
+    return first, -(operator.index(first - stop) // step), step
 
 
-def _from_the_end(index: int, extent: int) -> int:
-    return index + extent if -extent <= index < 0 else index
+def _from_the_end(position: int, extent: int) -> int:
+    return position + extent if -extent <= position < 0 else position
 
 
 def outside_axis(axis: int, extent: int, found: str) -> str:

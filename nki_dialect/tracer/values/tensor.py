@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -243,7 +242,7 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
             except EmptyRange as empty:
                 return EmptyView.of(self, layout, empty.error)
             across_partitions = layout.on_chip and not axis
-            if type(first) is not int:
+            if not isinstance(first, int):
                 index = run_time_index(first, layout, across_partitions)
                 shifts += (Shift(index, stride, 0, extent - (size or 1)),)
             elif not across_partitions:
@@ -270,14 +269,14 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
         """Pick one element of a dimension, and drop the dimension."""
         if self.is_indirect() and not isinstance(index, Integral) and is_kernels_call():
             object_here(rules.SECOND_RUN_TIME_INDEX, "select: the view has a run-time index")
-        if isinstance(index, int) and operator.index(index) < 0 and is_kernels_call():
+        if isinstance(index, int) and arguments.offset(index, "`index`") < 0 and is_kernels_call():
             object_here(views.NEGATIVE_SELECT, f"select: `index` is negative, found {index}")
         return self[(*[slice(None)] * arguments.axis(dim, self.shape), index)]
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> NkiTensor:
         """Keep `start:end:step` of one dimension. Neither bound counts from the end."""
         axis = arguments.axis(dim, self.shape)
-        if min(arguments.integer(start, "`start`"), arguments.integer(end, "`end`")) < 0:
+        if min(arguments.offset(start, "`start`"), arguments.offset(end, "`end`")) < 0:
             out_of_bounds(f"slice: the range is out of bounds, found {start} to {end}")
         return self[(*[slice(None)] * axis, slice(start, end, step))]
 
@@ -393,7 +392,7 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
         new_dtype = self.dtype if dtype is None else arguments.dtype(dtype)
         self._check_element_size(new_dtype, "ap")
         start = rescale(self.start, self.layout, new_dtype, "the offset")
-        further = 0 if offset is None else arguments.integer(offset, "`offset`")
+        further = 0 if offset is None else arguments.offset(offset, "`offset`")
         if self._is_a_dense_strip():
             whole = self.storage.type
             pattern, further = in_storage_terms(self.layout, whole, pattern, new_dtype, further)

@@ -9,6 +9,7 @@ from random_kernels.chains import random_chain
 from random_kernels.classic import random_classic_kernel
 from random_kernels.features import ALL_FEATURES, NO_FEATURES, Feature
 from random_kernels.generator import RandomKernel, random_kernel
+from random_kernels.long_loops import random_long_loops
 from random_kernels.nests import random_nest
 from random_kernels.products import random_product
 from random_kernels.tiled import random_draft
@@ -22,6 +23,7 @@ __all__ = [
     "random_classic_kernel",
     "random_draft",
     "random_kernel",
+    "random_long_loops",
     "random_nest",
     "random_product",
 ]

@@ -32,6 +32,7 @@ from random_kernels.exports import (
 from random_kernels.generator import RandomKernel
 from random_kernels.mutants import mutant
 from random_kernels.nests import RandomNest
+from random_kernels.skipping import CUT_SHORT, SKIPPED, traced_both_ways
 from random_kernels.transforms import MOVEMENT, TARGETED, Kinds, transform_at_random
 from random_kernels.trial import (
     REFUSED,
@@ -96,6 +97,8 @@ EVENTS = (
     *_REMOVALS,
     *_TRACED_MARKS,
     *_LOWERED_MARKS,
+    SKIPPED,
+    CUT_SHORT,
     REFUSED,
     CAUGHT,
     HARMLESS,
@@ -111,7 +114,7 @@ def check(case: RandomKernel, *, passes: bool = True, export: bool = True) -> Ou
     """Make every check. One that fails does not stop those that can do without it."""
     checks = _Checks(case)
     with collector_paused(), checks.step("trace"):
-        traced = case.trace()
+        traced = traced_both_ways(checks)
         checks.want = results(traced, case, reference=True)
         if export:
             exports_agree(checks, traced)

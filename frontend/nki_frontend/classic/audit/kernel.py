@@ -15,6 +15,7 @@ from nki_dialect.tracer.recording.reporting import COLLECTED
 from nki_dialect.tracer.recording.sites import CallFrame, Site
 from nki_dialect.tracer.values.tensor import NkiTensor
 from nki_frontend.classic.audit.ledger import LEDGER, Ledger
+from nki_frontend.classic.audit.skipped_writes import prove_apart
 from nki_frontend.classic.audit.source import IndexUses
 from nki_frontend.launch.options import MUTABLE_PARAMETERS, UNRETURNED_MUTABLES
 
@@ -41,6 +42,8 @@ def close_audit(
     ledger, collection = LEDGER.get(), COLLECTED.get()
     if ledger is None or collection is None:
         return
+    for (tile, _), writes in ledger.writes.items():
+        prove_apart(tile, writes)
     returned, files = {result.storage for result in results}, _index_uses(ledger)
     arguments = {given.storage: modifiers.get(given.storage, frozenset()) for given in inputs}
     collection.findings += [

@@ -5,12 +5,24 @@ from __future__ import annotations
 from collections.abc import Hashable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nki_dialect.rulebook.rule import Rule
 from nki_dialect.tracer.recording.recorder import Recorder
 from nki_dialect.tracer.recording.records import Scope, Storage
 from nki_dialect.tracer.recording.sites import Site
+from nki_dialect.tracer.values.layout import Layout
 from nki_dialect.tracer.values.tensor import NkiTensor
+
+
+class Write(NamedTuple):
+    place: NkiTensor
+    site: Site
+    scope: Scope
+    reader: Scope | None
+    """The iteration that had last read the tensor."""
+    is_judged: bool
+    """Not if its place was a symbol."""
 
 
 @dataclass
@@ -34,6 +46,8 @@ class Ledger:
     readers: dict[Storage, Scope] = field(default_factory=dict)
     """The iteration that last read each tensor."""
     latest_writes: dict[Site, tuple[NkiTensor, Scope]] = field(default_factory=dict)
+    writes: dict[tuple[Storage, Layout], list[Write]] = field(default_factory=dict)
+    """All of them, if iterations may be skipped."""
     sites: set[Site] = field(default_factory=set)
 
 

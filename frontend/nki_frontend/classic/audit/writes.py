@@ -15,12 +15,13 @@ import numpy as np
 from nki_dialect.enums import Axis
 from nki_dialect.rulebook import classic
 from nki_dialect.tracer.recording.objections import object_here
-from nki_dialect.tracer.recording.records import Loop, Scope
+from nki_dialect.tracer.recording.records import Loop, Member, Scope
 from nki_dialect.tracer.recording.sites import Site
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, Abandoned, form_of
 from nki_dialect.tracer.values.index_tiles import Ramp
 from nki_dialect.tracer.values.layout import Layout
 from nki_dialect.tracer.values.tensor import NkiTensor
-from nki_frontend.classic.audit.ledger import Ledger
+from nki_frontend.classic.audit.ledger import Ledger, Write
 from nki_frontend.classic.audit.operands import ASSIGNMENTS, ApiCall
 from nki_frontend.classic.masks import Masked, joined, select
 from nki_frontend.classic.tensor import Tensor
@@ -45,6 +46,14 @@ def judge(ledger: Ledger, site: Site, call: ApiCall) -> None:
             ledger.excused_writes.add(place.storage)
     if not _overwrites(call, target):
         return
+    reader = ledger.readers.get(place.storage)
+    if IS_TENTATIVE.get():
+        tile = place.storage.tile if isinstance(place.storage, Member) else place.storage
+        moves = bool(form_of(place.partition)[1] or form_of(place.start)[1])
+        write = Write(place, site, scope, reader, is_judged=not moves)
+        ledger.writes.setdefault((tile, place.layout), []).append(write)
+        if moves:
+            return
     key = place.storage, place.partition, place.start, place.layout
     earlier, ledger.writers[key] = ledger.writers.get(key), scope
     if earlier is None and (latest := ledger.latest_writes.get(site)):
@@ -53,8 +62,9 @@ def judge(ledger: Ledger, site: Site, call: ApiCall) -> None:
     loop = None if earlier is None else _loop_between(earlier, scope)
     if loop is None or loop.kind.axis is not Axis.AFFINE:
         return
-    reader = ledger.readers.get(place.storage)
-    if reader is None or loop.iterations[-1] not in _path_to(reader):
+    if reader is None or loop.iterations[-1] not in reader.path():
+        if IS_TENTATIVE.get():
+            raise Abandoned("two iterations write the same elements")
         code, position, _ = loop.id.header
         message = (
             f"several iterations of the affine_range at line {code.frame(position).line} "
@@ -97,12 +107,8 @@ def _meets_itself(layout: Layout, shift: int) -> bool:
 
 def _loop_between(earlier: Scope, later: Scope) -> Loop | None:
     """The loop of which they lie in two iterations."""
-    for ours, theirs in zip(_path_to(earlier), _path_to(later), strict=False):
+    for ours, theirs in zip(earlier.path(), later.path(), strict=False):
         if ours is not theirs:
             loop = ours.part_of
             return loop if isinstance(loop, Loop) and loop is theirs.part_of else None
     return None
-
-
-def _path_to(scope: Scope) -> list[Scope]:
-    return [*_path_to(scope.parent), scope] if scope.parent else [scope]

@@ -1,0 +1,49 @@
+"""An allow-list of instructions, with which code can act only on the values that it is given.
+
+It leaves out stores to globals and attributes, class bodies, handlers of exceptions, and `is`
+between values that may be numbers. An instruction that a later Python adds is left out too.
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from types import CodeType
+
+from nki_dialect.tracer.bytecode.code import ATTRIBUTE_LOADS, CONSTANTS, LOADS, Bytecode
+
+_ALLOWED = (
+    *(*LOADS, *CONSTANTS, *ATTRIBUTE_LOADS, "LOAD_ASSERTION_ERROR", "LOAD_SPECIAL", "PUSH_NULL"),
+    *("STORE_FAST", "STORE_DEREF", "STORE_SUBSCR", "STORE_SLICE", "MAKE_", "SET_", "COPY", "SWAP"),
+    *("BINARY_", "UNARY_", "COMPARE_OP", "CONTAINS_OP", "TO_BOOL", "FORMAT_", "CONVERT_VALUE"),
+    *("BUILD_", "LIST_", "DICT_", "MAP_ADD", "UNPACK_", "IMPORT_NAME", "IMPORT_FROM"),
+    *("CALL", "KW_NAMES", "RESUME", "RETURN_", "YIELD_VALUE", "RAISE_VARARGS", "RERAISE"),
+    *("JUMP_", "POP_", "GET_ITER", "FOR_ITER", "END_FOR", "BEFORE_WITH", "WITH_EXCEPT_START"),
+)
+_WAYS_OUT = frozenset(("storage", "contents", "depends_on", "dump", "tofile", "ctypes", "at"))
+"""Attributes of tensors, instructions, arrays and ufuncs."""
+_PRIVATE = ("_", "gi_")
+
+
+@lru_cache(maxsize=1024)
+def is_confined(code: Bytecode) -> bool:
+    """With the functions that it defines. None of them may assign to a variable outside it."""
+    return _is_confined(code, frozenset(code.code.co_freevars))
+
+
+def _is_confined(code: Bytecode, outside: frozenset[str]) -> bool:
+    inner = (Bytecode.of(one) for one in code.code.co_consts if isinstance(one, CodeType))
+    allowed = (_is_allowed(code, position, outside) for position in range(len(code)))
+    return all(allowed) and all(_is_confined(function, outside) for function in inner)
+
+
+def _is_allowed(code: Bytecode, position: int, outside: frozenset[str]) -> bool:
+    name, argument = code[position].opname, code[position].argval
+    if name in ATTRIBUTE_LOADS:
+        return argument not in _WAYS_OUT and not argument.startswith(_PRIVATE)
+    if name == "STORE_DEREF":
+        return argument not in outside
+    if name == "IS_OP":
+        return code[position - 1].opname in CONSTANTS and type(code[position - 1].argval) is not int
+    if name == "PUSH_EXC_INFO":
+        return code[position + 1].opname == "WITH_EXCEPT_START"
+    return name.startswith(_ALLOWED)
