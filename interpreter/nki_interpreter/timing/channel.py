@@ -59,6 +59,15 @@ class Channel:
         del self._gaps[first:last]
         return end if work == room else self.claim(end, work - room)
 
+    def insert(self, time: int, length: int, work: int) -> None:
+        """Put a stretch with so much work at `time`, and all that follows so much later."""
+        first = self._cut(time)
+        *later, last = (
+            Gap(start + length, end + length, free) for start, end, free in self._gaps[first:]
+        )
+        inserted = [Gap(time, time + length, length - work)] if work < length else []
+        self._gaps[first:] = *inserted, *later, Gap(last.start, _NEVER, _NEVER - last.start)
+
     def _cut(self, time: int) -> int:
         """The position of the first gap from `time` on, having split the one that holds it."""
         position = bisect_right(self._gaps, time, key=itemgetter(1))

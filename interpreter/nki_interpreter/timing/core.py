@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ from nki_interpreter.timing.nodes import (
 from nki_interpreter.timing.operands import Operands, Scoreboard
 from nki_interpreter.timing.periods import end_of_pattern
 from nki_interpreter.timing.skip import PastAccess, Played, Skip, last_touches
-from nki_interpreter.timing.steady import Sample, find_lockstep, find_trend
+from nki_interpreter.timing.steady import TOLERANCE, Sample, find_lockstep, find_trend
 from nki_interpreter.timing.streams import Stream
 from nki_interpreter.timing.tables import ALL_TABLES
 
@@ -41,6 +41,9 @@ _RESULT, _BUFFER, _SCALAR = Reason.RESULT, Reason.BUFFER, Reason.SCALAR
 def _in_array(event: Event | None, step: TimedStep) -> int:
     """The array is a pipeline: its next instruction need not wait for a result to come out."""
     return step.latency if event is not None and event.step.engine is _TENSOR else 0
+
+
+_Frontiers = Mapping[Channel | Stream, int]
 
 
 class Core:
@@ -244,7 +247,10 @@ class Core:
 
     def _follow_pattern(self, loop: TimedLoop, first: int, end: int) -> None:
         """Play a stretch of like iterations until they settle, and skip what that allows."""
-        done, frontier, samples = first, self._channel.frontier, [self._sample(loop)]
+        done, samples = first, [self._sample(loop)]
+        resources: list[Channel | Stream] = [self._channel, *self._ports.values()]
+        resources += self._streams.values()
+        frontiers = {resource: resource.frontier for resource in resources}
         while end - done >= 2 * loop.period:
             played, skipped = len(self._played), len(self._skipped)
             self._sampling += 1
@@ -262,9 +268,13 @@ class Core:
             touches = last_touches(self._played[played:], self._skipped[skipped:])
             skip = Skip(loop, self._steps[loop.steps], trend, touches, periods)
             obstacles = skip.obstacles(self._scoreboard.stores)
-            periods = min([periods, *obstacles, *self._crossings(skip, samples[1], frontier)])
+            periods = min([periods, *obstacles, *self._crossings(skip, samples[1], frontiers)])
             if periods > 0:
-                self._skip(skip if periods == skip.periods else replace(skip, periods=periods))
+                self._skip(
+                    skip if periods == skip.periods else replace(skip, periods=periods),
+                    samples[-2],
+                    frontiers,
+                )
                 done += periods * loop.period
             samples = [self._sample(loop)]
         self._iterate(loop, done, end)
@@ -274,10 +284,10 @@ class Core:
     def _sample(self, loop: TimedLoop) -> Sample:
         return Sample(self.counts[loop.steps], self._ends[loop.steps], self.effort, len(self.log))
 
-    def _crossings(self, skip: Skip, since: Sample, frontier: int) -> Iterator[int]:
+    def _crossings(self, skip: Skip, since: Sample, frontiers: _Frontiers) -> Iterator[int]:
         """After how many periods a step, so far living on what earlier ones left, runs out."""
         for step, earlier in zip(skip.steps, since.ends, strict=True):
-            delay, passed = skip.delays[step], frontier + step.latency
+            delay, passed = skip.delays[step], frontiers[self._channel] + step.latency
             if step.engine is _DMA and delay and earlier < passed:
                 yield (passed - self._ends[step.number]) * skip.periods // delay
 
@@ -296,15 +306,52 @@ class Core:
                 last[step.engine] = max(last.get(step.engine, 0), done)
         return last
 
-    def _skip(self, skip: Skip) -> None:
+    def _skip(self, skip: Skip, since: Sample, frontiers: _Frontiers) -> None:
+        """`frontiers` are from before the loop, and `since` from before its last period."""
         steps = [step for step in skip.steps if skip.counts[step]]
+        ends = (end for step, end in zip(skip.steps, since.ends, strict=True) if skip.counts[step])
+        delays = self._move_together(skip, steps, min(ends, default=0), frontiers)
+        delays = delays or self._move_apart(skip, steps)
         for step in steps:
             self.counts[step.number] += skip.counts[step]
+            if step.number in self._deciding:
+                self._decided = max(self._decided, self._ends[step.number])
+        self._log_skip(skip, delays)
+        for touch in skip.accesses(delays):
+            self._scoreboard.stores[touch.place.store].add(touch.sweep)
+            self._skipped.append(touch)
 
-        before, delays = self._last_work(steps), dict(skip.delays)
+    def _move_together(
+        self, skip: Skip, steps: Sequence[TimedStep], time: int, frontiers: _Frontiers
+    ) -> dict[TimedStep, int]:
+        """Insert the skipped time as one stretch, so that the last period keeps its pattern.
+
+        That needs one delay for all steps, and no work from before the loop after `time`.
+        """
+        delay = max((skip.delays[step] for step in steps), default=0)
+        loads = Counter[Channel | Stream]()
+        for step in steps:
+            count, is_transfer = skip.counts[step], step.engine is _DMA
+            loads[self._channel if is_transfer else self._streams[step.engine]] += count * step.busy
+            for port, work in step.claims:
+                if port is not Port.PSUM_BANK:
+                    loads[self._ports[port, 0]] += count * work
+        if any(delay - skip.delays[step] > TOLERANCE * delay for step in steps) or any(
+            work > delay or frontiers.get(resource, 0) > time for resource, work in loads.items()
+        ):
+            return {}
+        for resource, work in loads.items():
+            resource.insert(time, delay, work)
+        for step in steps:
+            self._ends[step.number] += delay
+        return dict.fromkeys(steps, delay)
+
+    def _move_apart(self, skip: Skip, steps: Sequence[TimedStep]) -> dict[TimedStep, int]:
+        """Each step goes on by its own delay, or by more if the resources are taken."""
+        before, delays = self._last_work(steps), dict[TimedStep, int]()
         for step in sorted(steps, key=lambda step: self._ends[step.number]):
             start = self._ends[step.number] - step.latency
-            done = start + delays[step]
+            done = start + skip.delays[step]
             for port, work in step.claims:
                 if port is not Port.PSUM_BANK:
                     done = self._skip_claims(port, work, step, skip.counts[step], start, done)
@@ -312,16 +359,10 @@ class Core:
                 done = self._channel.spread(start, done, skip.counts[step] * step.busy)
             delays[step] = done - start
             self._ends[step.number] = done + step.latency
-            if step.number in self._deciding:
-                self._decided = max(self._decided, self._ends[step.number])
-
-        self._log_skip(skip, {step: delays[step] for step in steps})
         for engine, end in self._last_work(steps).items():
             work = sum(skip.counts[step] * step.busy for step in steps if step.engine is engine)
             self._streams[engine].skip(before[engine], end, work)
-        for touch in skip.accesses(delays):
-            self._scoreboard.stores[touch.place.store].add(touch.sweep)
-            self._skipped.append(touch)
+        return delays
 
     def _skip_claims(
         self, port: Port, work: int, step: TimedStep, count: int, start: int, done: int

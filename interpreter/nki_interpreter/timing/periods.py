@@ -1,26 +1,15 @@
-"""How quasi-affine expressions repeat as a loop's counter grows."""
+"""After how many iterations a loop repeats, and where its pattern changes."""
 
 from __future__ import annotations
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from xdsl.ir import SSAValue
 
+from nki_dialect.analysis.periods import advance, period_of
 from nki_dialect.ir.affine import ZERO, Division, Expr
 from nki_interpreter.timing.nodes import Counters, Footprint, Motion, TimedLoop
-
-
-def period_of(expressions: Iterable[Expr], counter: SSAValue) -> int:
-    """A number of iterations over which each expression always changes by the same amount."""
-    period = 1
-    for atom in {atom for expression in expressions for atom in expression.terms}:
-        if isinstance(atom, Division):
-            inner = period_of([atom.dividend], counter)
-            gain = advance(atom.dividend, counter, inner)
-            period = math.lcm(period, inner * atom.divisor // math.gcd(gain, atom.divisor))
-    return period
 
 
 def quotients_in(expressions: Iterable[Expr]) -> Iterator[Expr]:
@@ -36,14 +25,6 @@ def motion_of(place: Footprint, loop: TimedLoop) -> Motion:
         stride = advance(place.offset, loop.counter, cycle)
         motion = loop.motions[place] = Motion(cycle // loop.period, stride)
     return motion
-
-
-def advance(expression: Expr, counter: SSAValue, period: int) -> int:
-    """What one period adds to an expression."""
-    if (slope := expression.slope(counter)) is not None:
-        return slope * period
-    before, after = (expression.evaluate(defaultdict(int, {counter: n})) for n in (0, period))
-    return after - before
 
 
 def outer_tests(tests: Iterable[Expr], counter: SSAValue, trips: Expr) -> set[Expr]:

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, Region, SSAValue
 
 from nki_dialect.analysis.access import accesses
 from nki_dialect.analysis.effects import new_variable
+from nki_dialect.analysis.periods import period_of
 from nki_dialect.analysis.trip_counts import LIKELY_TRIPS
 from nki_dialect.chip.targets import Target, target_of
 from nki_dialect.diagnostics import Frame, RuleError, call_stack
@@ -211,9 +212,9 @@ class _Planner:
         outer.rhythms |= control | periods.turning_points(inner.tests, counter)
         outer.tests |= periods.outer_tests(inner.tests, counter, trips)
         outer.runs += inner.runs * (LIKELY_TRIPS if trips.terms else trips.constant)
-        beat = periods.period_of({*control, *periods.quotients_in(inner.indices)}, counter)
+        beat = period_of({*control, *periods.quotients_in(inner.indices)}, counter)
         beats = math.ceil(LONG_PERIOD / (beat * max(inner.runs, 1)))
-        period = math.lcm(beat, periods.period_of(inner.indices, counter))
+        period = math.lcm(beat, period_of(inner.indices, counter))
         period = min(period, beat << (beats - 1).bit_length())
         # A test on an inner counter has come here as its values at the ends of that loop.
         tests = [test for test in inner.tests if test.depends_on(counter)]

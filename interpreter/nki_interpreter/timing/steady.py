@@ -22,7 +22,7 @@ _JITTER = 0.02
 """By how much of a long period a few steps may lag, as engines happen to order their work."""
 _UNCONFIRMED = 6
 """So many long periods may be skipped for one that was timed."""
-_TOLERANCE = 0.002
+TOLERANCE = 0.002
 """By how much, of the time that they take, two stretches may differ and still count as alike."""
 _LONGEST_RHYTHM = 12
 """In periods. Times may take longer to repeat than addresses do."""
@@ -91,10 +91,14 @@ def find_lockstep(samples: Sequence[Sample], left: int) -> Trend | None:
         for first, second in ((earlier, later), (before, earlier))
     )
     pace = statistics.median_low(delays)
-    lags = [abs(delay - pace) for delay in delays]
-    if max(lags) > _JITTER * pace or statistics.median_high(lags) > _TOLERANCE * pace:
+    slack = TOLERANCE * pace
+    strays = [pair for pair in zip(delays, previous, strict=True) if abs(pair[0] - pace) > slack]
+    is_confirmed = abs(statistics.median_low(previous) - pace) <= slack
+    if len(strays) > len(delays) // 2 or not (is_confirmed or left <= _UNCONFIRMED):
         return None
-    if left > _UNCONFIRMED and abs(statistics.median_low(previous) - pace) > _TOLERANCE * pace:
+    if is_confirmed:  # a step that gains twice, or loses twice, may be on a way of its own
+        strays = [(now, then) for now, then in strays if (now - pace) * (then - pace) > slack**2]
+    if any(abs(now - pace) > _JITTER * pace for now, _ in strays):
         return None
     delays = [pace if count else 0 for count in counts]
     return Trend([counts], delays, sum(counts), earlier.event, _LOCKSTEP_REACH)
@@ -132,7 +136,7 @@ def _trend(differences: list[list[int]], earlier: Sample, later: Sample) -> Tren
 
 
 def _alike(first: Trend, second: Trend) -> bool:
-    slack = _TOLERANCE * max(second.delays, default=0) * first.instructions
+    slack = TOLERANCE * max(second.delays, default=0) * first.instructions
     return all(
         abs(one * second.instructions - other * first.instructions) <= slack
         for one, other in zip(first.delays, second.delays, strict=True)

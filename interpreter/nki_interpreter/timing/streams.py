@@ -69,6 +69,15 @@ class Stream:
             return None
         return next((gap.closes - time for gap in self._gaps if gap.opens <= time < gap.closes), 0)
 
+    def insert(self, time: int, length: int, work: int) -> None:
+        """Put a stretch with so much work at `time`. Its own gaps would have left the window."""
+        self.frontier += length
+        self._gaps = [
+            _Gap(max(opens, time) + length, closes + length, due + length, source)
+            for opens, closes, due, source in self._gaps
+            if closes > time
+        ]
+
     def skip(self, last: int, end: int, work: int) -> None:
         """A loop whose work ended at `last` does so much more of it, until `end`."""
         if last >= self.frontier:
