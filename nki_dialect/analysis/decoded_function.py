@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
@@ -23,8 +23,10 @@ from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.support.xdsl_internals import result_of
 
-Formula: TypeAlias = int | Callable[[Mapping[int, int]], int]
-"""An index, from the values of its variables by their `id`. It raises a `KeyError` without one."""
+Formula: TypeAlias = int | Callable[[Mapping[int, Any]], Any]
+"""An index, from the values of its variables by their `id`. It raises a `KeyError` without one.
+
+The values may be arrays."""
 
 
 class Tick(NamedTuple):
@@ -48,6 +50,8 @@ class DecodedLoop:
     bounds: Sequence[Formula]
     step: int
     likely_trips: int
+    allocated: int
+    """How many allocations come before it."""
     body: Sequence[Step]
 
 
@@ -74,13 +78,13 @@ def formula(index: Expr) -> Formula:
         if isinstance(atom, Division)
     ]
 
-    def evaluate(values: Mapping[int, int]) -> int:
+    def evaluate(values: Mapping[int, Any]) -> Any:
         total = constant
         for variable, factor in plain:
-            total += factor * values[variable]
+            total = total + factor * values[variable]
         for dividend, divisor, is_remainder, factor in divided:
             number = dividend if isinstance(dividend, int) else dividend(values)
-            total += factor * divmod(number, divisor)[is_remainder]
+            total = total + factor * (number % divisor if is_remainder else number // divisor)
         return total
 
     return evaluate
@@ -95,6 +99,9 @@ class DecodedFunction:
         """Those on the chip, used or not. The position of each is its number."""
         self.picks: list[tuple[int, Expr]] = []
         """The members that are not constant, each with the number of its family."""
+        self.last_loops: dict[int, Sequence[int]] = {}
+        """For each family that an index picks from, the indices round its last use in the text."""
+        self._indices: tuple[int, ...] = ()
         self._numbers: dict[int, int] = {}
         self.steps = self._steps([function.body.block])
 
@@ -127,23 +134,23 @@ class DecodedFunction:
     def _run(self, op: Instruction) -> DecodedRun:
         operands = self.operands[op] = [access for access in accesses(op) if access.view.on_chip]
         touches = [(self._numbers[id(a.root)], formula(a.member), a.member) for a in operands]
-        self.picks += [(number, member) for number, _, member in touches if member.terms]
+        for number, _, member in touches:
+            if member.terms:
+                self.picks.append((number, member))
+            if member.terms or number in self.last_loops:
+                self.last_loops[number] = self._indices
         return DecodedRun(Tick(op, 1), touches)
 
     def _regions(self, op: Operation) -> list[Step]:
         if isinstance(op, ForOp):
-            bounds = list(map(formula, op.bounds()))
-            return [
-                DecodedLoop(
-                    id(op.index),
-                    bounds,
-                    op.step,
-                    trip_count(op, LIKELY_TRIPS),
-                    self._steps([op.block]),
-                )
-            ]
+            bounds, trips = list(map(formula, op.bounds())), trip_count(op, LIKELY_TRIPS)
+            allocated, outer = len(self.allocations), self._indices
+            self._indices = *outer, id(op.index)
+            body, self._indices = self._steps([op.block]), outer
+            return [DecodedLoop(id(op.index), bounds, op.step, trips, allocated, body)]
         if isinstance(op, WhileOp):
-            return [DecodedLoop(None, (), 1, trip_count(op, LIKELY_TRIPS), self._steps([op.block]))]
+            trips, allocated = trip_count(op, LIKELY_TRIPS), len(self.allocations)
+            return [DecodedLoop(None, (), 1, trips, allocated, self._steps([op.block]))]
         if isinstance(op, IfOp) and not isinstance(condition := op.condition(), SSAValue):
             tests = [(formula(test.difference), test.comparison) for test in condition]
             return [

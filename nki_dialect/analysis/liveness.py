@@ -16,15 +16,23 @@ nki.for affine %i = 0 to 8 {
 that it touches is live throughout it. The exception is a loop whose index picks a family's member
 or an address: that one is replayed iteration by iteration, so that each member has a lifetime of
 its own. A ring never calls for that: to use it is to use all its slots.
+
+Of a long such loop only the first and the last period are replayed so. The iterations between take
+one pass for each phase of the period, in which an index picks a set of members, and these are live
+throughout. That is always safe. It would waste room if one tile were born there and one died, or if
+a set were larger than an iteration's own: the replay then starts again, and spells that loop out.
 """
 
 from __future__ import annotations
 
-import heapq
+import itertools
 import operator
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
@@ -38,6 +46,8 @@ from nki_dialect.analysis.decoded_function import (
     Tick,
     formula,
 )
+from nki_dialect.analysis.periods import advance, period_of
+from nki_dialect.analysis.points import Mask, Points, Values
 from nki_dialect.analysis.ranges import loop_of
 from nki_dialect.analysis.rings import Slots, sharers_of, slots_of
 from nki_dialect.diagnostics import Code, RuleError
@@ -47,6 +57,8 @@ from nki_dialect.ops.memory import Address, Allocation, Placement
 from nki_dialect.support.xdsl_internals import result_of
 
 _MAX_REPLAYED_TRIPS = _MAX_MEMBERS = 1 << 20
+_FEW_TICKS = 64
+"""Iterations are replayed one by one unless that takes so many more."""
 
 
 @dataclass(eq=False, slots=True)
@@ -68,17 +80,10 @@ def lifetimes(function: FuncOp, exposed: set[SSAValue] | None = None) -> list[Li
     return Liveness(function, exposed).lifetimes
 
 
-def births(tiles: Iterable[Lifetime]) -> Iterator[tuple[Lifetime, Iterable[Lifetime]]]:
-    """Each time that a tile becomes live, in order: the tile, and those that are live already."""
-    spans = sorted(((span, tile) for tile in tiles for span in tile.spans), key=lambda s: s[0])
-    live: dict[int, Lifetime] = {}
-    deaths: list[tuple[int, int]] = []
-    for serial, ((start, end), tile) in enumerate(spans):
-        while deaths and deaths[0][0] < start:
-            del live[heapq.heappop(deaths)[1]]
-        yield tile, live.values()
-        live[serial] = tile
-        heapq.heappush(deaths, (end, serial))
+def most_at_once(tiles: Iterable[Lifetime]) -> int:
+    spans = [span for tile in tiles for span in tile.spans]
+    starts, ends = sorted(start for start, _ in spans), sorted(end for _, end in spans)
+    return max((born - bisect_left(ends, start) for born, start in enumerate(starts, 1)), default=0)
 
 
 class Liveness:
@@ -94,9 +99,19 @@ class Liveness:
         self.operands, self.allocations = decoded.operands, decoded.allocations
         self.sharers = sharers_of(self.allocations)
         """For each tile of a shared ring, all of them, the widest first."""
-        replay = _Replay(decoded, self.sharers, decoded.exposed if exposed is None else exposed)
-        replay.block(decoded.steps, 1)
+        exposed = decoded.exposed if exposed is None else exposed
+        spelt_out: set[int | None] = set()
+        while True:
+            replay = _Replay(decoded, self.sharers, exposed, spelt_out)
+            replay.block(decoded.steps, 1)
+            if not (blurred := replay.blurred()):
+                break
+            spelt_out |= blurred
+        self.indexed = {self.allocations[number] for number, _ in decoded.picks}
+        """The families from which an index picks."""
         self.ticks = replay.ticks
+        self.shares = replay.shares
+        """Among how many members of a family the executions of a tick are divided."""
         self.picked_at_run_time = replay.picked_at_run_time
         """The families of which some instruction may touch any member."""
         self.lifetimes = replay.lifetimes()
@@ -111,10 +126,32 @@ class _Tile:
 
 @dataclass(slots=True)
 class _Loop:
+    """A loop, or the iterations between its first and its last period."""
+
+    step: DecodedLoop
     start: int
     level: int
     """How many loops lie round it."""
+    end: int = 0
     carried: set[_Tile] = field(default_factory=set)
+
+
+@dataclass
+class _Selector:
+    """What follows a loop's index, be it through the bounds of other loops."""
+
+    index: SSAValue
+    members: set[Expr] = field(default_factory=set)
+    addresses: set[Expr] = field(default_factory=set)
+    makers: set[int] = field(default_factory=set)
+    """The numbers of the allocations that they belong to."""
+
+    @cached_property
+    def period(self) -> int | None:
+        """None if an address never comes back."""
+        period = period_of(self.members | self.addresses, self.index)
+        drifts = any(advance(address, self.index, period) for address in self.addresses)
+        return None if drifts else period
 
 
 class _Maker:
@@ -129,11 +166,13 @@ class _Maker:
         "inherits",
         "is_shared",
         "members",
+        "number",
         "op",
         "ring",
     )
 
-    def __init__(self, op: Allocation, exposed: set[SSAValue]) -> None:
+    def __init__(self, number: int, op: Allocation, exposed: set[SSAValue]) -> None:
+        self.number = number
         self.op, self.count, self.ring = op, member_count(result_of(op)), slots_of(op)
         self.inherits = op.placement is Placement.PINNED and result_of(op) in exposed
         """Whether it may read what was at its address before it was allocated."""
@@ -153,18 +192,25 @@ class _Replay:
         decoded: DecodedFunction,
         sharers: dict[Allocation, list[Allocation]],
         exposed: set[SSAValue],
+        spelt_out: set[int | None],
     ) -> None:
         self.ticks: list[Tick] = []
+        self.shares: dict[tuple[int, Allocation], int] = {}
         self.picked_at_run_time: set[SSAValue] = set()
-        self.values: dict[int, int] = {}
+        self.points, self.spelt_out, self.last_loops = Points(), spelt_out, decoded.last_loops
         self.level = 0
         self.summarised: list[_Loop] = []
         self.running: dict[int | None, _Loop] = {}
         self.tiles: list[_Tile] = []
+        self.picked: list[int] = []
+        """The number of the family of each of them that is a member."""
         self.rings: dict[Lifetime, Slots] = {}
-        self.selectors: set[int] = set()
+        self.selectors: dict[int | None, _Selector] = {}
+        self.middles: list[_Loop] = []
+        self.widened: set[int | None] = set()
+        """The loops in whose middle a family of their own has more members than at their ends."""
 
-        self.makers = [_Maker(op, exposed) for op in decoded.allocations]
+        self.makers = [_Maker(n, op, exposed) for n, op in enumerate(decoded.allocations)]
         shared: dict[Allocation, _Maker] = {}
         for maker in self.makers:
             if maker.op in sharers:
@@ -174,10 +220,22 @@ class _Replay:
             elif not maker.ring and (addresses := maker.op.addresses()):
                 if any(part.terms for address in addresses for part in address):
                     maker.formulas = [list(map(formula, address)) for address in addresses]
-                    self.select_by(part for address in addresses for part in address)
+                    for part in itertools.chain(*addresses):
+                        self.select_by(part, maker.number, is_address=True)
                 else:
                     maker.addresses = [(row.constant, byte.constant) for row, byte in addresses]
-        self.select_by(member for number, member in decoded.picks if not self.makers[number].ring)
+        for number, member in decoded.picks:
+            if not self.makers[number].ring:
+                self.select_by(member, number)
+
+    def blurred(self) -> set[int | None]:
+        """The loops whose middle has made tiles meet that may not."""
+        return self.widened | {
+            middle.step.index
+            for middle in self.middles
+            if any(tile.start == middle.start for tile in middle.carried)
+            and any(tile.end == middle.end for tile in middle.carried)
+        }
 
     def lifetimes(self) -> list[Lifetime]:
         ordered: list[Lifetime] = []
@@ -193,19 +251,15 @@ class _Replay:
                 spans.append((tile.start, tile.end))
         return ordered
 
-    def select_by(self, expressions: Iterable[Expr]) -> None:
-        for expression in expressions:
-            for variable in expression.variables() if expression.terms else ():
-                if id(variable) not in self.selectors:
-                    self.selectors.add(id(variable))
-                    if loop := loop_of(variable):
-                        self.select_by(loop.bounds())
-
-    def evaluate(self, index: Formula) -> int | None:
-        try:
-            return index if isinstance(index, int) else index(self.values)
-        except KeyError:
-            return None
+    def select_by(self, expression: Expr, maker: int, *, is_address: bool = False) -> None:
+        for variable in expression.variables():
+            if (selector := self.selectors.get(id(variable))) is None:
+                selector = self.selectors[id(variable)] = _Selector(variable)
+            (selector.addresses if is_address else selector.members).add(expression)
+            if maker not in selector.makers:
+                selector.makers.add(maker)
+                for bound in loop.bounds() if (loop := loop_of(variable)) else ():
+                    self.select_by(bound, maker)
 
     def block(self, steps: Sequence[Step], repeats: int) -> None:
         makers = self.makers
@@ -221,8 +275,7 @@ class _Replay:
             elif isinstance(step, DecodedLoop):
                 self.loop(step, repeats)
             else:
-                for arm in self.arms(step):
-                    self.block(arm, repeats)
+                self.branch(step, repeats)
 
     def allocate(self, maker: _Maker) -> None:
         if maker.formulas:
@@ -233,43 +286,109 @@ class _Replay:
             maker.depth = len(self.summarised)
 
     def address(self, op: Allocation, *parts: Formula) -> Address:
-        partition, byte = map(self.evaluate, parts)
+        partition, byte = map(self.points.evaluate, parts)
         if partition is None or byte is None:
             message = "an address may follow only loops whose bounds are known before the run"
             raise RuleError(message, Code.INVALID_IR).at_op(op)
-        return partition, byte
+        if isinstance(partition, int) and isinstance(byte, int):
+            return partition, byte
+        return int(np.max(partition)), int(np.max(byte))  # one phase of a period has one address
 
     def loop(self, step: DecodedLoop, repeats: int) -> None:
-        loop = self.running[step.index] = _Loop(len(self.ticks), self.level)
+        loop = self.running[step.index] = _Loop(step, len(self.ticks), self.level)
         self.level += 1
-        if step.index in self.selectors and (iterations := self.iterations(step)) is not None:
-            for self.values[step.index] in iterations:
-                self.block(step.body, repeats)
-            self.values.pop(step.index, None)
+        selector = self.selectors.get(step.index)
+        if selector and step.index and (iterations := self.iterations(step)) is not None:
+            self.select(loop, selector, iterations, repeats)
+            self.points.values.pop(step.index, None)
         else:
             self.summarised.append(loop)
             self.block(step.body, repeats * step.likely_trips)
             self.summarised.pop()
         self.level -= 1
+        self.close(loop)
+
+    def close(self, loop: _Loop) -> None:
+        loop.end = len(self.ticks) - 1
         for tile in loop.carried:
-            tile.end = len(self.ticks) - 1
+            tile.end = loop.end
 
     def iterations(self, loop: DecodedLoop) -> range | None:
-        """The values to replay the loop with, if they are known."""
-        lower, upper = map(self.evaluate, loop.bounds)
-        if lower is None or upper is None or upper - lower > _MAX_REPLAYED_TRIPS * loop.step:
+        """The values to replay the loop with, if they are known: those of any of the points."""
+        lower, upper = map(self.points.evaluate, loop.bounds)
+        if lower is None or upper is None:
             return None
-        return range(lower, upper, loop.step)
+        first, step = (lower, loop.step) if isinstance(lower, int) else (int(lower.min()), 1)
+        end = upper if isinstance(upper, int) else int(upper.max())
+        return None if end - first > _MAX_REPLAYED_TRIPS * step else range(first, end, step)
 
-    def arms(self, branch: DecodedBranch) -> list[Sequence[Step]]:
-        """Those that may run."""
-        arms = [branch.then]
+    def select(self, loop: _Loop, selector: _Selector, iterations: range, repeats: int) -> None:
+        """Replay a loop whose index picks members or addresses."""
+        step, period = loop.step, selector.period
+        holder = self.summarised[-1] if self.summarised else None
+        if holder and self.points.are_many and max(selector.makers) < holder.step.allocated:
+            self.at_once(step, iterations, repeats)  # all that it picks is held anyway
+            return
+        if period is None or len(iterations) <= 3 * period or step.index in self.spelt_out:
+            self.one_by_one(step, iterations, repeats)
+            return
+        head, between, tail = iterations[:period], iterations[period:-period], iterations[-period:]
+        before, most = len(self.picked), self.one_by_one(step, head, repeats)
+        saved = (len(self.ticks) - loop.start) * (len(between) - period) // period
+        if saved < _FEW_TICKS or self.seems_to_trade(step, set(self.picked[before:])):
+            self.one_by_one(step, iterations[period:], repeats)
+            return
+        self.middles.append(middle := _Loop(step, len(self.ticks), loop.level))
+        self.summarised.append(middle)
+        members = max(self.at_once(step, between[n::period], repeats) for n in range(period))
+        self.close(self.summarised.pop())
+        if max(most, self.one_by_one(step, tail, repeats)) < members:
+            self.widened.add(step.index)
+
+    def seems_to_trade(self, step: DecodedLoop, filled: set[int]) -> bool:
+        """Whether it fills one outer family and drains another, which would mean a second start."""
+        outer = {maker for maker in self.selectors[step.index].makers if maker < step.allocated}
+        last_uses = (self.last_loops.get(maker, ()) for maker in outer - filled)
+        return bool(outer & filled) and any(step.index in loops for loops in last_uses)
+
+    def one_by_one(self, step: DecodedLoop, iterations: range, repeats: int) -> int:
+        """Gives the most members of the loop's own families that an iteration used."""
+        assert step.index is not None
+        most = 0
+        for self.points.values[step.index] in iterations:
+            most = max(most, self.body(step, self.points.values[step.index], repeats))
+        return most
+
+    def at_once(self, step: DecodedLoop, iterations: range, repeats: int) -> int:
+        assert step.index is not None
+        with self.points.along(step.index, iterations) as values:
+            return self.body(step, values, repeats * len(iterations)) if iterations else 0
+
+    def body(self, step: DecodedLoop, index: Values, repeats: int) -> int:
+        before = len(self.picked)
+        runs: Mask = True
+        if self.points.are_many:
+            lower, upper = map(self.points.evaluate, step.bounds)
+            assert lower is not None
+            assert upper is not None
+            runs = (lower <= index) & (index < upper) & ((index - lower) % step.step == 0)
+        for _ in self.points.where(runs):
+            self.block(step.body, repeats)
+        return sum(maker >= step.allocated for maker in self.picked[before:])
+
+    def branch(self, branch: DecodedBranch, repeats: int) -> None:
+        """Each side that may run, at the points where it may."""
+        holds: Mask = True
+        is_known = True
         for index, comparison in branch.tests:
-            if (difference := self.evaluate(index)) is None:
-                arms = [branch.then, branch.otherwise]
-            elif not comparison.holds(difference):
-                return [branch.otherwise]
-        return arms
+            if (difference := self.points.evaluate(index)) is None:
+                is_known = False
+            else:
+                holds = holds & comparison.function(difference, 0)
+        for _ in self.points.where(holds):
+            self.block(branch.then, repeats)
+        for _ in self.points.where(holds ^ True if is_known else True):
+            self.block(branch.otherwise, repeats)
 
     def touch(self, maker: _Maker, member: Formula, index: Expr) -> None:
         """The outermost loop that carries a tile keeps it alive throughout."""
@@ -281,7 +400,7 @@ class _Replay:
                 (*ring.turned_by, *index.variables()) if index.terms else ring.turned_by
             ):
                 loop = self.running.get(id(variable))
-                if loop and (holder is None or loop.level < holder.level):
+                if loop and (holder is None or loop.level <= holder.level):
                     holder = loop
         elif member != 0:
             members = self.members(maker, member)
@@ -296,15 +415,20 @@ class _Replay:
 
     def members(self, maker: _Maker, member: Formula) -> Sequence[int]:
         """Those that an index may pick."""
-        count, picked = maker.count, self.evaluate(member)
+        count, picked = maker.count, self.points.evaluate(member)
+        members: Sequence[int]
         if picked is None:
             self.picked_at_run_time.add(result_of(maker.op))
-        elif not 0 <= picked < count:
-            return ()
-        if (count - 1 if picked is None else picked) >= _MAX_MEMBERS:
+            members = range(count)
+        elif isinstance(picked, int):
+            members = (picked,) if 0 <= picked < count else ()
+        else:
+            members = [number for number in self.points.distinct(picked) if 0 <= number < count]
+            self.shares[len(self.ticks), maker.op] = len(members)
+        if members and members[-1] >= _MAX_MEMBERS:
             message = f"a family that is no ring may use {_MAX_MEMBERS} members, found {count}"
             raise RuleError(message, Code.OVER_CAPACITY).at_op(maker.op)
-        return range(count) if picked is None else (picked,)
+        return members
 
     def begin(self, maker: _Maker, member: int) -> _Tile:
         clock, key = len(self.ticks), (member, _address_of(member, maker.addresses))
@@ -314,6 +438,8 @@ class _Replay:
                 self.rings[lifetime] = maker.ring
         tile = maker.members[member] = _Tile(lifetime, 0 if maker.inherits else clock, clock)
         self.tiles.append(tile)
+        if maker.count > 1:
+            self.picked.append(maker.number)
         return tile
 
 

@@ -64,11 +64,10 @@ def allocate(
     found: list[Trial] = []
     for space in ALLOCATION_ORDER:
         rounds = 0
-        while (trial := trials.of(space)).colouring.overflow:
-            graph, colouring = trial.graph, trial.colouring
-            victims = choose_victims(graph, colouring, spiller, rounds)
+        while not (trial := trials.of(space)).fits():
+            graph, victims = trial.graph, choose_victims(trial, spiller, rounds)
             if not victims.nodes:
-                raise does_not_fit(graph, colouring, spiller.transfers)
+                raise does_not_fit(graph, trial.colouring, spiller.transfers)
             shortages.append(shortage_of(graph, victims))
             spiller.evict(graph.liveness, victims.nodes, victims.crowded, victims.parked)
             trials, rounds = Trials(function, spilled=space), rounds + 1

@@ -11,6 +11,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 from nki_dialect.analysis.liveness import Lifetime, Liveness
 from nki_dialect.chip.targets import Target
@@ -24,6 +25,9 @@ class Node:
     """A tile, a family's member, or the slots of an `nki.alloc` ring, which lie end to end."""
 
     lifetime: Lifetime
+    op: Allocation
+    spans: list[tuple[int, int]]
+    """Those of the lifetime."""
     ops: Sequence[Allocation]
     """Several if they share a ring."""
     slots: int
@@ -40,17 +44,20 @@ class Node:
     """The first unit, if the tile has an address already."""
 
     @property
-    def op(self) -> Allocation:
-        return self.lifetime.op
-
-    @property
-    def spans(self) -> list[tuple[int, int]]:
-        return self.lifetime.spans
-
-    @property
     def bands(self) -> list[int]:
         """Those in which it may start."""
         return [band + self.offset for band in self.group.bands]
+
+
+class _Shape(NamedTuple):
+    """What the nodes of one allocation share."""
+
+    ops: Sequence[Allocation]
+    slots: int
+    pitch: int
+    height: int
+    is_one_run: bool
+    """Whether it is a ring whose address will be one expression."""
 
 
 class Graph:
@@ -60,10 +67,13 @@ class Graph:
         self.liveness, self.space, self.target = liveness, space, target
         self._alignment, self._aligned = target.alignment(space), partial(target.aligned, space)
         self._ties = Ties(liveness, space, target)
+        self._shapes = {
+            op: self._shape(op) for op in liveness.allocations if op.tile.space is space
+        }
         self.nodes = [
             self._node(tile)
             for tile in liveness.lifetimes
-            if tile.op.tile.space is space and not (tile.member and _is_one_run(tile))
+            if tile.op in self._shapes and not (tile.member and self._shapes[tile.op].is_one_run)
         ]
         extents = list(map(self._extent, self.nodes))
         self.unit = math.gcd(*itertools.chain(*extents)) or self._alignment
@@ -78,12 +88,17 @@ class Graph:
         self.lanes = bands if packs else 1
         """How many tiles can hold the same unit at once."""
 
+    def _shape(self, op: Allocation) -> _Shape:
+        ops = self.liveness.sharers.get(op, [op])
+        height = -(-max(sharer.tile.rows for sharer in ops) // self.target.quadrant)
+        is_one_run = op.ring is not None and op.placement is None and isinstance(op, AllocOp)
+        slots = op.copies if is_one_run else 1
+        return _Shape(ops, slots, self._aligned(op.tile.row_bytes), height, is_one_run)
+
     def _node(self, tile: Lifetime) -> Node:
-        ops = self.liveness.sharers.get(tile.op, [tile.op])
-        pitch = self._aligned(tile.op.tile.row_bytes)
-        height = -(-max(op.tile.rows for op in ops) // self.target.quadrant)
-        slots = tile.op.copies if _is_one_run(tile) else 1
-        return Node(tile, ops, slots, pitch, height, *self._ties.group_of(tile))
+        ops, slots, pitch, height, _ = self._shapes[tile.op]
+        group, offset = self._ties.group_of(tile)
+        return Node(tile, tile.op, tile.spans, ops, slots, pitch, height, group, offset)
 
     def _extent(self, node: Node) -> tuple[int, int]:
         if node.lifetime.address is None:
@@ -115,8 +130,3 @@ class Graph:
             settled = [node for node in self.nodes if len(node.group.bands) == 1]
             bounds.append(max(self.profile((n, n.size) for n in settled if n.bands == [0])))
         return max(bounds)
-
-
-def _is_one_run(tile: Lifetime) -> bool:
-    """Whether the tile is a slot of a ring whose address will be one expression."""
-    return tile.address is None and tile.op.ring is not None and isinstance(tile.op, AllocOp)

@@ -43,10 +43,16 @@ class Trial:
     def colouring(self) -> Colouring:
         return colour(self.graph, self._has_spilled)
 
-    def fits(self) -> bool:
+    @cached_property
+    def is_hopeless(self) -> bool:
+        """Whether the tiles that are live at once need more than there is."""
         graph = self.graph
-        may_overlap = any(node.fixed_at is not None for node in graph.nodes)
-        return (may_overlap or graph.lower_bound <= graph.capacity) and not self.colouring.overflow
+        # Tiles with an address may overlap each other.
+        may_overlap = sum(node.fixed_at is not None for node in graph.nodes) > 1
+        return not may_overlap and graph.lower_bound > graph.capacity
+
+    def fits(self) -> bool:
+        return not self.is_hopeless and not self.colouring.overflow
 
 
 class Trials:
@@ -56,10 +62,14 @@ class Trials:
         self._trials: dict[Space, Trial] = {}
         self._liveness: Liveness | None = None
 
+    @property
+    def liveness(self) -> Liveness:
+        self._liveness = self._liveness or Liveness(self._function, decoded=self._decoded)
+        return self._liveness
+
     def of(self, space: Space) -> Trial:
         if space not in self._trials:
-            self._liveness = self._liveness or Liveness(self._function, decoded=self._decoded)
-            graph = Graph(self._liveness, space, target_of(self._function))
+            graph = Graph(self.liveness, space, target_of(self._function))
             self._trials[space] = Trial(graph, space is self._spilled)
         return self._trials[space]
 
@@ -84,17 +94,18 @@ class TrialCache:
 
     def fits(self, function: FuncOp, *spaces: Space) -> bool:
         """Whether the tiles of these memories, or of both, can be placed with no spill."""
-        trials = self._current(function)
+        trials = self.current(function)
         return all(trials.of(space).fits() for space in spaces or ALLOCATION_ORDER)
 
     def take(self, function: FuncOp) -> Trials:
         """For the last user."""
         if function in self._kept:
-            self._current(function)
+            self.current(function)
             return self._kept.pop(function)[1]
         return Trials(function)
 
-    def _current(self, function: FuncOp) -> Trials:
+    def current(self, function: FuncOp) -> Trials:
+        """They hold until the function changes."""
         snapshot = _all_but_rings(function)
         if function not in self._kept or self._kept[function][0] != snapshot:
             self._kept[function] = snapshot, Trials(function)

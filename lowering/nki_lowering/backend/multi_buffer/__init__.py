@@ -114,7 +114,11 @@ def _use_spare_room(
         for packing in packings:
             packing.use(wide=packing.tile.ring is not None)
 
-    budgets = {space: Budget(function, live_ranges, space, tiles) for space in ON_CHIP}
+    budgets = {space: Budget(function, live_ranges, space, tiles, trials) for space in ON_CHIP}
+    if overdrawn := [space for space, budget in budgets.items() if budget.is_overdrawn]:
+        settle((), ())
+        if any(trials.current(function).of(space).is_hopeless for space in overdrawn):
+            return  # it spills as it is, and its spills need the other memory
     offers = {space: budget.grants() for space, budget in budgets.items()}
     doubtful = [space for space, budget in budgets.items() if not budget.is_ample]
     for grants in offers.values():

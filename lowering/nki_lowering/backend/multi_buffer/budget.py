@@ -13,9 +13,10 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from xdsl.dialects.func import FuncOp
 
-from nki_dialect.analysis.liveness import Lifetime, births, lifetimes
+from nki_dialect.analysis.liveness import Lifetime, most_at_once
 from nki_dialect.analysis.ranges import loop_of
 from nki_dialect.chip.targets import target_of
 from nki_dialect.enums import Space
@@ -23,6 +24,7 @@ from nki_dialect.ir.affine import Expr
 from nki_dialect.ir.optimizations import Optimization, is_disabled
 from nki_dialect.ops import AllocOp, FamilyOp
 from nki_dialect.ops.memory import Allocation
+from nki_lowering.backend.allocate import TrialCache
 from nki_lowering.backend.multi_buffer.recurrences import Recurrence
 from nki_lowering.utils.linear_live_ranges import LinearLiveRanges, LiveInterval, slots_of
 
@@ -57,8 +59,9 @@ class Budget:
         live_ranges: LinearLiveRanges,
         space: Space,
         tiles: Sequence[Recurrence],
+        trials: TrialCache,
     ) -> None:
-        self._function, self._live_ranges = function, live_ranges
+        self._function, self._live_ranges, self._trials = function, live_ranges, trials
         target = target_of(function)
         self._capacity, self._aligned = target.capacity(space), partial(target.aligned, space)
         self._is_static = is_disabled(function, Optimization.ARGUMENT_DESCRIPTORS)
@@ -78,18 +81,30 @@ class Budget:
                 total += self._size(tile) * slots_of(tile)
         return total <= self._capacity
 
+    @cached_property
+    def is_overdrawn(self) -> bool:
+        """Whether the tiles seem not to fit even without the rings that they wish for."""
+        return not self.is_ample and bool(self._load.max(initial=0) > self._capacity)
+
+    @cached_property
+    def _load(self) -> NDArray[np.int64]:
+        changes = [0] * (self._live_ranges.length + 1)
+        for (start, end), size in self._reservations.values():
+            changes[start] += size
+            changes[end] -= size
+        return np.cumsum(changes)
+
     def grants(self) -> list[Grant]:
         """The wishes for which there is room, the most useful first."""
         if self.is_ample or not self._wishes:
             return self._wishes
-        load = np.zeros(self._live_ranges.length, np.int64)
+        load = self._load.copy()
 
         def add(reservations: Sequence[_SpaceReservation], sign: int) -> None:
             for (start, end), size in reservations:
                 load[start:end] += sign * size
 
-        alone = self._reservations()
-        add(list(alone.values()), 1)
+        alone = self._reservations
         held = {ring: [alone[tile] for tile in ring.turns] for ring, _ in self._wishes}
         granted = []
         for ring, copies in self._wishes:
@@ -134,6 +149,7 @@ class Budget:
         starts, ends = zip(life, *(self._live_ranges.spans[loop] for loop in loops), strict=True)
         return LiveInterval(min(starts), max(ends))
 
+    @cached_property
     def _reservations(self) -> dict[Allocation, _SpaceReservation]:
         """What each tile takes as the kernel stands."""
         reservations = {}
@@ -150,12 +166,7 @@ class Budget:
     def _members_at_once(self) -> Counter[Allocation]:
         """A name that a loop rebinds makes a long family, of which few members live together."""
         members: dict[Allocation, list[Lifetime]] = defaultdict(list)
-        for member in lifetimes(self._function):
+        for member in self._trials.current(self._function).liveness.lifetimes:
             if isinstance(member.op, FamilyOp):
                 members[member.op].append(member)
-        return Counter(
-            {
-                family: 1 + max(len(list(live)) for _, live in births(group))
-                for family, group in members.items()
-            }
-        )
+        return Counter({family: most_at_once(group) for family, group in members.items()})

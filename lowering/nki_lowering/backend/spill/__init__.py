@@ -21,6 +21,7 @@ on a copy of the function, which takes its place only if it then fits with no fu
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -67,7 +68,8 @@ class SpillPass(PlacingPass):
 
 def _replace_by_first_success(function: FuncOp, trials: TrialCache) -> None:
     rewriter = KernelRewriter.after(function)
-    for attempt in (_reloads_and_rotates, _spills_and_rotates):
+    spills = partial(_spills_and_rotates, is_sbuf_full=not trials.fits(function, Space.SBUF))
+    for attempt in (_reloads_and_rotates, spills):
         copy = rewriter.insert(function.clone())
         if attempt(copy, trials):
             rewriter.erase(function)
@@ -85,9 +87,9 @@ def _tiles(function: FuncOp) -> list[Allocation]:
     return [op for op in function.walk() if isinstance(op, Allocation) and op.tile.space.on_chip]
 
 
-def _spills_and_rotates(function: FuncOp, trials: TrialCache) -> bool:
+def _spills_and_rotates(function: FuncOp, trials: TrialCache, *, is_sbuf_full: bool) -> bool:
     copy_members_for_loops(function)
-    reservation = _reservation(function, trials)
+    reservation = _reservation(function) if is_sbuf_full else []
     try:
         allocate(function, trials)
     except KernelError:
@@ -107,14 +109,14 @@ def _spills_and_rotates(function: FuncOp, trials: TrialCache) -> bool:
     return any(tile.ring for tile in _tiles(function)) and trials.fits(function)
 
 
-def _reservation(function: FuncOp, trials: TrialCache) -> list[Operation]:
+def _reservation(function: FuncOp) -> list[Operation]:
     """A pinned tile that is read at the end, and so holds the top of SBUF throughout."""
     target, block = target_of(function), function.body.block
     nbytes = int(_HEADROOM * target.sbuf_bytes) // target.sbuf_alignment * target.sbuf_alignment
     instructions = (op for op in function.walk() if isinstance(op, Instruction))
     operands = (use.value.type for op in instructions for use in op.tensors())
     widest = max(tile.row_bytes for tile in operands if tile.space.on_chip)
-    if 2 * widest > nbytes or trials.fits(function, Space.SBUF):
+    if 2 * widest > nbytes:
         return []
     kind = TensorType.of((target.partitions, nbytes), dtypes.uint8, Space.SBUF)
     tile = AllocOp.of(kind, Placement.PINNED, [ZERO, Expr(target.sbuf_bytes - nbytes)])
