@@ -191,7 +191,8 @@ class _RowWriter:
             if node.operation == NUMBER
         }
         self.reductions = [n for n, node in enumerate(self.nodes) if node.operation == REDUCE]
-        self.is_copy = all(node.operation in (LOAD, PAIR) for node in self.nodes)
+        is_copy = all(node.operation in (LOAD, PAIR) for node in self.nodes)
+        self.ahead = _ROWS_AHEAD if is_copy else 1
         self.values: dict[int, Value] = {}
         self.pointers: list[Value] = []
         """To the current row of each operand."""
@@ -256,9 +257,9 @@ class _RowWriter:
                 self.values[number] = self.computed(node)
             else:
                 place = self.at(node.detail, column)
-                if self.is_copy and self.source.walks[node.detail] is Walk.DENSE:
-                    # A copy's rows are often too short and too far apart to be fetched unasked.
-                    k.prefetch(k.moved(place, self.row_strides[node.detail], _ROWS_AHEAD))
+                if self.source.walks[node.detail] is Walk.DENSE:
+                    # Rows are often too short and too far apart to be fetched unasked.
+                    k.prefetch(k.moved(place, self.row_strides[node.detail], self.ahead))
                 bits = k.load(place, self.element(node.detail), LANES, mask)
                 self.values[number] = self.decoded(node, bits)
         for operand, number in self.source.tape.stores:

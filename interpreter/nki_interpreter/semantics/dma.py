@@ -13,6 +13,9 @@ from nki_interpreter.memory import Array
 from nki_interpreter.semantics.conversion import as_rows, bits, floats, move, put
 from nki_interpreter.semantics.forms import Direct, Meaning, Move, meaning_of
 
+_CACHED_BYTES = 1 << 17
+"""Gathered rows pass through a temporary, which is quick while it stays in the cache."""
+
 
 @meaning_of.register
 def _copy(op: ops.DmaCopyOp, target: Target) -> Meaning:
@@ -58,16 +61,21 @@ def _rows(array: Array, picked: Array) -> Array:
 
 @meaning_of.register
 def _gather(op: ops.DmaGatherOp, target: Target) -> Meaning:
-    shape, adds = op.gathered_shape, op.adds
+    shape, adds, transposes = op.gathered_shape, op.adds, op.transposes
     dtype, source_dtype = op.dst.type.dtype, op.src.type.dtype
-    axes = transposition(len(shape)) if op.transposes else tuple(range(len(shape)))
+    axes = transposition(len(shape)) if transposes else tuple(range(len(shape)))
 
     def run(dst: Array, src: Array, rows: Array) -> None:
         inside, picked = rows_in_bounds(op, rows, shape[0], len(src))
         if not picked.size:
             return
         if len(picked) == len(inside) and not adds:
-            move(dst, dtype, _rows(src, picked).reshape(shape).transpose(axes), source_dtype)
+            if dst.shape != shape or transposes or np.may_share_memory(dst, src):
+                move(dst, dtype, _rows(src, picked).reshape(shape).transpose(axes), source_dtype)
+                return
+            count = max(1, _CACHED_BYTES // dst[0].nbytes)
+            for some in (slice(first, first + count) for first in range(0, len(dst), count)):
+                move(dst[some], dtype, _rows(src, picked[some]), source_dtype)
             return
         result = dst.copy()
         gathered = result.reshape([shape[axis] for axis in axes]).transpose(axes)
@@ -92,7 +100,8 @@ def _scatter(op: ops.DmaScatterOp, target: Target) -> Meaning:
             return
         keeps_bits = not adds and dtype is source_dtype and dst.dtype == src.dtype
         if keeps_bits and len(picked) == len(inside):
-            bits(dst)[picked] = bits(src).reshape(len(picked), *dst.shape[1:]).copy()
+            words = bits(src).reshape(len(picked), *dst.shape[1:])
+            bits(dst)[picked] = words.copy() if np.may_share_memory(dst, src) else words
             return
         values, part = src.reshape(len(inside), *dst.shape[1:])[inside], dst[picked]
         if op.in_turn and len(np.unique(picked)) < len(picked):

@@ -76,6 +76,8 @@ class Direct(_Function):
 
     scale_rows: Sequence[int] = ()
     """For a matmul of MX operands: the partition that holds the scales of each group."""
+    takes_rows: Sequence[int] = ()
+    """For a copy of whole partitions, bit for bit: the one of `src` for each one of `dst`."""
 
 
 Meaning = Move | Compute | Direct

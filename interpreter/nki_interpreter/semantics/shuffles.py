@@ -61,7 +61,8 @@ def _stream_shuffle(op: ops.StreamShuffleOp, target: Target) -> Meaning:
     def run(dst: Array, src: Array) -> None:
         bits(dst)[written] = bits(src)[read].reshape(len(read), *dst.shape[1:])
 
-    return Direct(run)
+    is_whole = len(sources) == op.dst.type.rows
+    return Direct(run, takes_rows=tuple(sources.values()) if is_whole else ())
 
 
 @meaning_of.register

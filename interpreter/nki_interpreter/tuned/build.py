@@ -13,7 +13,7 @@ from nki_dialect.analysis.access import Access
 from nki_dialect.analysis.accumulation import accumulate_conditions, matmuls_by_tile
 from nki_dialect.analysis.ranges import Ranges, Verdict, find_breach
 from nki_dialect.chip.targets import target_of
-from nki_dialect.ir.affine import ZERO, Expr
+from nki_dialect.ir.affine import ZERO, Division, Expr
 from nki_dialect.ir.types import member_count, tensor_type
 from nki_dialect.ops import FamilyOp, ForOp, IfOp, ScopeOp, UnrolledOp, WhileOp
 from nki_dialect.ops.fields import Use
@@ -64,6 +64,7 @@ class _Builder:
         self.lengths = partition_lengths(function)
         self.accesses, self.results = storage.accesses, storage.results
         self.exposed, self.disturbed = storage.exposed, storage.disturbed
+        self.ranges = Ranges()
         self.unproven = set(self._unproven())
         self.modelled = self.disturbed | self.unproven
         if arguments_alias:
@@ -93,12 +94,11 @@ class _Builder:
 
     def _unproven(self) -> Iterator[SSAValue]:
         """The tensors with an access that has to be located and checked while the program runs."""
-        ranges = Ranges()
         for op, operands in self.accesses.items():
             for access in operands:
                 if access.view is access.root.type and _starts_with_its_tile(access):
                     continue
-                verdicts = (find_breach(op, limit, ranges) for limit in access.limits())
+                verdicts = (find_breach(op, limit, self.ranges) for limit in access.limits())
                 if any(verdict is not Verdict.SAFE for verdict in verdicts):
                     yield access.root
                 elif tensor_type(access.root).nbytes % access.view.dtype.itemsize:
@@ -191,6 +191,7 @@ class _Builder:
             start += access.member * (tile.nbytes // kind.dtype.itemsize)
         if access.partition.terms or access.partition.constant:
             start += access.partition * (tile.row_bytes // kind.dtype.itemsize)
+        start = _simplified(start, self.ranges)
         view = View(buffer, access.use, kind.dtype, start, kind.shape, access.strides)
         if buffer.role is not BufferRole.MODELLED:
             return view
@@ -212,7 +213,7 @@ class _Builder:
         key = type(op), *op.properties, *map(self.serial, (*op.properties.values(), *types))
         if (meaning := self.meanings.get(key)) is None:
             meaning = meaning_of(op, self.target)
-            if not isinstance(meaning, Direct) or meaning.scale_rows:
+            if not isinstance(meaning, Direct) or meaning.scale_rows or meaning.takes_rows:
                 self.meanings[key] = meaning
         return meaning
 
@@ -220,6 +221,8 @@ class _Builder:
         operands = {access.field: access for access in self.accesses[op]}
         views = {name: self.view(access) for name, access in operands.items()}
         step = Step(op, self.meaning(op), views, op.indices())
+        if isinstance(step.meaning, Direct) and step.meaning.takes_rows:
+            _shuffle_by_strides(step, step.meaning.takes_rows)
         if isinstance(step.meaning, Move):
             align(step, step.meaning)
             return step
@@ -252,7 +255,39 @@ def _starts_with_its_tile(access: Access) -> bool:
     return at_start and access.strides == access.view.strides
 
 
+def _simplified(index: Expr, ranges: Ranges) -> Expr:
+    """Where `0 <= j < 8`, `(8 * i + j) // 8` is `i`, and its remainder is `j`."""
+    for atom, coefficient in index.terms.items():
+        if isinstance(atom, Division):
+            dividend, divisor = _simplified(atom.dividend, ranges), atom.divisor
+            rest = Expr(dividend.constant, {a: c for a, c in dividend.terms.items() if c % divisor})
+            first, last = (end // divisor for end in ranges.of(rest))
+            if first != last:
+                value = atom.of(dividend)
+            else:
+                rest -= first * divisor
+                value = rest if atom.is_remainder else (dividend - rest) // divisor
+            index += (value - Expr.of(atom)) * coefficient
+    return index
+
+
 _plain = cache(Move)
+
+
+def _shuffle_by_strides(step: Step, rows: Sequence[int]) -> None:
+    """One whose rows are evenly spaced, as a broadcast's are, is a copy."""
+    dst, source = step.views[DST], step.views["src"]
+    distances = {second - first for first, second in itertools.pairwise(rows)} or {0}
+    if len(distances) > 1 or dst.is_modelled or source.is_modelled or dst.dtype is not source.dtype:
+        return
+    pitch, *strides = source.strides
+    step.meaning, step.views[DST] = _plain("src"), replace(dst, use=Use.WRITE)
+    step.views["src"] = replace(
+        source,
+        start=source.start + rows[0] * pitch,
+        shape=(len(rows), *source.shape[1:]),
+        strides=(distances.pop() * pitch, *strides),
+    )
 
 
 def align(step: Step, move: Move) -> None:

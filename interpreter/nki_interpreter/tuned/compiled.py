@@ -23,6 +23,8 @@ from nki_interpreter.tuned.recipes import Recipe, copying, pointwise, scanning
 
 _WORTH_STARTING, _WORTH_A_KERNEL = 0.008, 0.002
 """The seconds that a run must save, to pay within a few runs for loading LLVM and for a kernel."""
+_WORTH_A_RECIPE = 0.001
+"""In NumPy's seconds, guessed generously. Making one takes a third of that."""
 _WORTH_FUSING = 1 << 24
 """The elements that pass through a step in one run. A chain's kernel serves no other step."""
 
@@ -37,24 +39,23 @@ _NUMPY_FACTOR = 4
 def choose_recipes(body: list[Node]) -> dict[Step, Recipe]:
     """This also fuses chains in `body`."""
     setting, counts = jit.compile_setting(), list(executions(body))
-    if setting == "never" or (setting == "auto" and _is_small(counts)):
+    if setting == "never" or (setting == "auto" and _takes_less(counts, _WORTH_STARTING)):
         return {}
-    known: dict[Hashable, Recipe | None] = {}
-    recipes: dict[Step, Recipe] = {}
-    savings: dict[Recipe, float] = {}
-    totals: dict[Recipe, float] = defaultdict(float)
+    alike: dict[Hashable, list[tuple[Step, int]]] = defaultdict(list)
     for step, count in counts:
         layouts = [
-            (v.dtype.name, v.use.value, v.shape, v.strides, v.pitch) for v in step.views.values()
+            (v.dtype, v.use, v.shape, v.strides, v.pitch, v.batch) for v in step.views.values()
         ]
-        key = id(step.meaning), *step.views, *layouts
-        if key not in known:
-            known[key] = recipe = _recipe(step)
-            if recipe:
-                savings[recipe] = _saving(step, recipe)
-        if recipe := known[key]:
-            recipes[step] = recipe
-            totals[recipe] += _NUMPY_BINDING + count * savings[recipe]
+        alike[id(step.meaning), *step.views, *layouts].append((step, count))
+    recipes: dict[Step, Recipe] = {}
+    totals: dict[Recipe, float] = {}
+    for group in alike.values():
+        if setting == "auto" and _takes_less(group, _WORTH_A_RECIPE):
+            continue
+        if recipe := _recipe(group[0][0]):
+            recipes.update((step, recipe) for step, _ in group)
+            saving = _saving(group[0][0], recipe)
+            totals[recipe] = sum(_NUMPY_BINDING + count * saving for _, count in group)
     chosen = set(totals) if setting == "always" else _worthwhile(totals)
     if not chosen or not jit.is_available():
         return {}
@@ -70,12 +71,12 @@ def _elements(step: Step) -> int:
     return sum(view.size for view in step.views.values())
 
 
-def _is_small(counts: Iterable[tuple[Step, int]]) -> bool:
-    """A quick and generous guess at the time in NumPy, which spares small programs the rest."""
+def _takes_less(counts: Iterable[tuple[Step, int]], limit: float) -> bool:
+    """A quick and generous guess at the time in NumPy, which spares small steps the rest."""
     seconds = 0.0
     for step, count in counts:
         seconds += _NUMPY_BINDING + (_NUMPY_CALL + 1e-8 * _elements(step)) * count
-        if seconds >= _WORTH_STARTING:
+        if seconds >= limit:
             return False
     return True
 

@@ -177,7 +177,7 @@ class BoundPlan:
                 for dead in state.outlived.get(buffer, ()):
                     state.memory.pop(dead, None)
                 state.hold(buffer, memory := aligned_bytes(buffer.nbytes))
-            if buffer.role is BufferRole.CHIP:
+            if buffer.needs_fill and buffer.role is BufferRole.CHIP:
                 memory[...] = starting_byte()
             elif buffer.needs_fill:
                 fill_undefined(memory.view(buffer.dtype.dtype), buffer.dtype)

@@ -43,7 +43,8 @@ def flatten(plan: Plan) -> None:
         if any(result.buffer in tiles for result in plan.results):
             continue
         pitch = plan.partition_lengths[space]
-        memory = Buffer(BufferRole.CHIP, dtypes.uint8, plan.partitions * pitch, needs_fill=True)
+        is_exposed = any(tile.needs_fill for tile in tiles)
+        memory = Buffer(BufferRole.CHIP, dtypes.uint8, plan.partitions * pitch, is_exposed)
         if (views := _flat_views(plan, tiles, memory, pitch)) is None:
             continue
         for (step, name), view in views.items():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,22 +13,27 @@ from nki_dialect.ir import dtypes
 from nki_dialect.ir.dtypes import DType
 from nki_dialect.ir.syntax import Pattern
 from nki_dialect.ops.microscaling import GROUP_PARTITIONS, LANES
+from nki_interpreter.memory import Array
 from nki_interpreter.native import rows
 from nki_interpreter.native.calls import LoopDimension, NativeCall
 from nki_interpreter.native.copies import Strided
 from nki_interpreter.native.expression_graph import LOAD, NUMBER, UNPACK, GraphBuilder, Unsupported
 from nki_interpreter.native.formats import converts
 from nki_interpreter.native.layout import common_axes
-from nki_interpreter.native.product import Product, product_calls
+from nki_interpreter.native.product import Product, fits_pairs, product_calls
 from nki_interpreter.semantics import Compute, Direct
-from nki_interpreter.semantics.conversion import FLOAT, INTEGER
+from nki_interpreter.semantics.conversion import FLOAT, INTEGER, as_rows, bits
 from nki_interpreter.semantics.forms import ACCUMULATE
 from nki_interpreter.semantics.packing import LANE_TYPES
 from nki_interpreter.tuned.gemm import suits_blas
 from nki_interpreter.tuned.plan import DST, Step, View
-from nki_interpreter.tuned.recipes import Calls, Operand, Recipe, Temporary, dense, strided
+from nki_interpreter.tuned.recipes import Calls, Operand, Premise, Recipe, Temporary, dense, strided
 
 _WORD = np.dtype(np.uint32)
+_LEAST_SCALE = 10
+"""It takes the least fp8, `2**-16`, to the least bfloat16."""
+_MAGNITUDES = {2: 0x7777, 4: 0x7F7F7F7F}
+"""All but the signs of four packed values, by their bytes."""
 
 
 class _Matrix(NamedTuple):
@@ -57,22 +63,48 @@ def transposing(step: Step, meaning: Compute) -> Recipe:
         raise Unsupported
     batch = zip(matrix.batch, dst.shape, strict=False)
     turned = Strided(matrix.dtype, (*batch, (matrix.along, height), *matrix.down))
-    return Recipe([(_delivery(dst, turned), [DST, data, ACCUMULATE])], identity=picker)
+    premise = Premise([picker], partial(_is_identity, dst.batch))
+    return Recipe([(_delivery(dst, turned), [DST, data, ACCUMULATE])], premise=premise)
+
+
+def _is_identity(batch: int, matrices: Array) -> bool:
+    distinct = matrices[tuple(slice(None if step else 1) for step in matrices.strides[:batch])]
+    wanted = _identity(matrices.dtype, matrices.shape[batch])
+    return bits(distinct).tobytes() == wanted * math.prod(distinct.shape[:batch])
+
+
+@lru_cache(maxsize=32)
+def _identity(dtype: np.dtype[Any], size: int) -> bytes:
+    return np.eye(size, dtype=dtype).tobytes()
 
 
 def multiplying_scaled(step: Step, meaning: Direct) -> Recipe:
     dst, calls, matrices = step.views[DST], Calls(), []
+    dtype = dtypes.bfloat16 if fits_pairs(dtypes.bfloat16) else dtypes.float32
     for slot, (name, size) in enumerate(zip(("stationary", "moving"), _sides(dst), strict=True), 1):
         data, scales = step.views[name], step.views[f"{name}_scale"]
-        values = Temporary(slot, FLOAT.itemsize * LANES * data.size)
-        call = _dequantizing(data, scales, meaning.scale_rows)
+        values = Temporary(slot, dtype.itemsize * LANES * data.size)
+        call = _dequantizing(data, scales, meaning.scale_rows, dtype)
         calls.append((call, [*[values] * LANES, name, f"{name}_scale"]))
-        down = ((FLOAT.itemsize * size, LANES * data.shape[0]),)
-        matrices.append(_Matrix(values, dtypes.float32, (), down, FLOAT.itemsize))
-    return Recipe(calls + _product(dst, *matrices))
+        down = ((dtype.itemsize * size, LANES * data.shape[0]),)
+        matrices.append(_Matrix(values, dtype, (), down, dtype.itemsize))
+    names = "stationary", "stationary_scale", "moving", "moving_scale"
+    premise = Premise(names, partial(_fit_bfloat16, np.array(meaning.scale_rows)))
+    calls += _product(dst, *matrices)
+    return Recipe(calls, premise=premise if dtype is dtypes.bfloat16 else None)
 
 
-def _dequantizing(data: View, scales: View, scale_rows: Sequence[int]) -> NativeCall:
+def _fit_bfloat16(scale_rows: Array, *operands: Array) -> bool:
+    """Only a value with a very small scale can have bits that a subnormal bfloat16 lacks."""
+    for data, scales in (operands[:2], operands[2:]):
+        if (is_small := as_rows(bits(scales)[scale_rows]) < _LEAST_SCALE).any():
+            groups = bits(data).reshape(len(scale_rows), GROUP_PARTITIONS, -1)
+            if (np.bitwise_or.reduce(groups, axis=1)[is_small] & _MAGNITUDES[data.itemsize]).any():
+                return False
+    return True
+
+
+def _dequantizing(data: View, scales: View, scale_rows: Sequence[int], dtype: DType) -> NativeCall:
     """Each of the values in a word goes to a row of its own."""
     recorder, lane_type = GraphBuilder(LANES + 2), np.dtype(LANE_TYPES[data.dtype])
     words, exponents = (recorder.add(LOAD, _WORD, detail=LANES + n) for n in range(2))
@@ -85,9 +117,9 @@ def _dequantizing(data: View, scales: View, scale_rows: Sequence[int]) -> Native
     runs, ((pitch, _), *along) = scale_rows[::together], strided(scales).pattern
     apart = pitch * runs[1] if len(runs) > 1 else 0
     spread = ((apart, len(runs)), (pitch, together), (0, GROUP_PARTITIONS), *along)
-    line = FLOAT.itemsize * data.size // data.shape[0]
-    result = ((LANES * line, data.shape[0]), (FLOAT.itemsize, line // FLOAT.itemsize))
-    kinds = [*[dtypes.float32] * LANES, data.dtype, scales.dtype]
+    line = dtype.itemsize * data.size // data.shape[0]
+    result = ((LANES * line, data.shape[0]), (dtype.itemsize, line // dtype.itemsize))
+    kinds = [*[dtype] * LANES, data.dtype, scales.dtype]
     call = rows.row_call(tape, kinds, [*[result] * LANES, strided(data).pattern, spread])
     call.offsets = [*range(0, LANES * line, line), 0, 0]
     return call

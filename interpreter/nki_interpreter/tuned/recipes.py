@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,6 +35,13 @@ Operand = str | Temporary | Array | int
 Calls = list[tuple[NativeCall, Sequence[Operand]]]
 
 
+class Premise(NamedTuple):
+    """What the calls take for granted about some operands' values. Each run checks it."""
+
+    operands: Sequence[str]
+    holds: Callable[..., bool]
+
+
 @dataclass(eq=False)
 class Recipe:
     """How to run any step of one meaning and one layout."""
@@ -42,8 +49,7 @@ class Recipe:
     calls: Calls
     reads_first: bool = False
     """Whether an element is read before it is written, so that a result may replace an input."""
-    identity: str | None = None
-    """An operand that the calls take to be the identity matrix, which each run must check."""
+    premise: Premise | None = None
 
     def sources(self) -> set[Source]:
         return {source for call, _ in self.calls for source in call.sources()}

@@ -5,20 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from nki_dialect.analysis.dependence import may_overlap
 from nki_dialect.analysis.ranges import Ranges
-from nki_dialect.ir.dtypes import DType
 from nki_dialect.ops.fields import Use
 from nki_interpreter.memory import Array
 from nki_interpreter.native.calls import NativeCall
 from nki_interpreter.native.driver import LONGEST_TABLE, CallTable, Place
 from nki_interpreter.semantics import Compute
-from nki_interpreter.semantics.conversion import bits, immediate
+from nki_interpreter.semantics.conversion import immediate
 from nki_interpreter.semantics.forms import ACCUMULATE
 from nki_interpreter.tuned.plan import Step, View
 from nki_interpreter.tuned.recipes import Operand, Recipe, Temporary
@@ -38,7 +36,7 @@ def bind_recipe(step: Step, recipe: Recipe, state: State) -> Sequence[BoundCall 
         for first, second in itertools.combinations(step.views, 2)
         if _may_clash(step.views[first], step.views[second])
     ]
-    if step.claim or recipe.identity or any(view.is_modelled for view in step.views.values()):
+    if step.claim or recipe.premise or any(view.is_modelled for view in step.views.values()):
         return [_guarded(step, recipe, state, pairs)]
     if not all(_is_harmless(step.views[a], step.views[b], recipe) for a, b in pairs):
         return [bind_step(step, state)]
@@ -111,14 +109,15 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
     if not all(_is_harmless(views[a], views[b], recipe) for a, b in pairs if a not in locators):
         return bind_step(step, state)
     tests = [(a, b, _Overlap.of(views[a], views[b], recipe)) for a, b in pairs if a in locators]
-    holds = _is_identity(step, recipe.identity, state) if recipe.identity else None
+    premise = recipe.premise
+    arrays = [state.array(step.op, views[name]) for name in premise.operands] if premise else []
     claimed: list[bool | Array] = [False]
     in_numpy: list[Action] = []
 
     def run() -> None:
         for name, locate in locators.items():
             found[name] = locate()
-        is_plain = holds is None or holds()
+        is_plain = premise is None or premise.holds(*(array() for array in arrays))
         if adds:
             claimed[0] = added = adds()
             found[ACCUMULATE], is_plain = added is True, is_plain and isinstance(added, bool)
@@ -130,18 +129,6 @@ def _guarded(step: Step, recipe: Recipe, state: State, pairs: Sequence[tuple[str
             action()
 
     return run
-
-
-def _is_identity(step: Step, name: str, state: State) -> Callable[[], bool]:
-    view = step.views[name]
-    array, size = state.array(step.op, view), view.shape[view.batch]
-    wanted = _identities(view.dtype, size, view.size // size**2)
-    return lambda: bits(array()).tobytes() == wanted
-
-
-@lru_cache(maxsize=32)
-def _identities(dtype: DType, size: int, count: int) -> bytes:
-    return np.eye(size, dtype=dtype.dtype).tobytes() * count
 
 
 def _reader(found: dict[str, int], name: str) -> Callable[[], int]:

@@ -242,3 +242,16 @@ def test_a_software_pipeline_of_large_tiles_keeps_only_its_slots():
     plan = check(lambda x: staged(x, 256), [x], 3 * x)
     assert sorted(buffer.size for buffer in plan.buffers) == [2 * 128 * 256, x.size]
     assert not plan.modelled
+
+
+@pytest.mark.parametrize("mask", [[2] * 32, list(range(31, -1, -1)), [0, 1] * 16])
+def test_a_shuffle_of_evenly_spaced_rows_is_batched(mask):
+    def kernel(x):
+        out = hbm(x.shape)
+        for i in nl.affine_range(4):
+            nisa.nc_stream_shuffle(tile := sbuf((32, 2)), fetch(block(x, i)), mask)
+            nisa.dma_copy(block(out, i), tile)
+        return out
+
+    x = ramp(32, 8)
+    assert check(kernel, [x], x[mask]).loops == ([4] if mask[:2] == [0, 1] else [])

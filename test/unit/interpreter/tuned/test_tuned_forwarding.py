@@ -229,3 +229,13 @@ class TestReusedTiles:
             return out
 
         check(kernel, [X], X[:, :10])
+
+
+def test_a_gather_of_more_than_the_cache_holds():
+    def kernel(x, rows):
+        picked = x.ap([[1500, 50], [1, 1500]], vector_offset=fetch(rows), indirect_dim=0)
+        nisa.dma_copy(tile := sbuf((50, 1500)), picked)
+        return stored(tile)
+
+    x, rows = ramp(60, 1500), np.arange(59, 9, -1, dtype=np.int32)
+    check(kernel, [x, rows[:, None]], x[rows])

@@ -73,3 +73,16 @@ def test_chains_that_take_turns_are_each_one_matmul():
 @pytest.mark.parametrize("seed", range(8))
 def test_random_products(seed):
     assert not check_tuning(random_product(seed)).failures
+
+
+@pytest.mark.parametrize("scale", [0, 9, 10])
+def test_mx_values_below_the_least_bfloat16(scale, monkeypatch):
+    def kernel(left, left_scales, right, right_scales):
+        operands = (fetch(x).view(nl.float8_e5m2_x4) for x in (left, right))
+        nisa.nc_matmul_mx(acc := psum((16, 16)), *operands, fetch(left_scales), fetch(right_scales))
+        return evicted(acc)
+
+    monkeypatch.setenv("NKI_COMPILE", "always")
+    least, scales = np.ones((32, 64), np.uint8), np.full((32, 16), scale, np.uint8)
+    got = result_of(kernel, least, scales, least, 254 - scales, target="trn3")
+    assert_array_equal(got, np.full((16, 16), 128 * 2.0**-32))
