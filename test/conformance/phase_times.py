@@ -1,7 +1,7 @@
 """A pytest plugin that logs the CPU time of each launch, by phase. Run as a script, it sums logs.
 
 With `-p phase_times --phase-times=FILE`. A suite's own inputs and references are not counted.
-To time another checkout of this project, put its folders first with `-o pythonpath=...`.
+To time an earlier commit, copy this file beside its `run.py`, and run that in its environment.
 """
 
 import argparse
@@ -9,6 +9,7 @@ import inspect
 import json
 import os
 import time
+import zlib
 from collections import Counter, defaultdict
 from contextlib import contextmanager
 from pathlib import Path
@@ -52,6 +53,12 @@ def timed():
 
 def pytest_addoption(parser):
     parser.addoption("--phase-times", type=Path, required=True)
+    parser.addoption("--one-in", type=int, default=1, help="of the cases, by a hash of the name")
+
+
+def pytest_collection_modifyitems(config, items):
+    one_in = config.getoption("one_in")
+    items[:] = [item for item in items if zlib.crc32(item.name.encode()) % one_in == 0]
 
 
 def pytest_sessionstart(session):

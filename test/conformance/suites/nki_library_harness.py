@@ -96,7 +96,6 @@ def pytest_addoption(parser):
     parser.addoption("--except-cases", type=Path, help="a file that lists cases to leave out")
     parser.addoption("--only-smallest-case", action="store_true", help="by the numbers in its name")
     parser.addoption("--smallest-cases", type=int, metavar="N", help="run only so many of a file")
-    parser.addoption("--one-in", type=int, metavar="N", help="of the cases, by a hash of the name")
     parser.addoption(
         "--large-cases",
         type=int,
@@ -122,8 +121,6 @@ def pytest_collection_modifyitems(config, items):
         items[:] = sorted(items, key=_size)[:1]
     if count := config.getoption("smallest_cases"):
         items[:] = sorted(items, key=lambda item: (bool(_is_large(item)), _size(item)))[:count]
-    if one_in := config.getoption("one_in"):
-        items[:] = [item for item in items if _hash(item) % one_in == 0]
     if one_in := config.getoption("large_cases"):
         items[:] = [item for item in items if _is_large(item) and _hash(item) % one_in == 0]
 

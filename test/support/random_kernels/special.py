@@ -156,6 +156,7 @@ def shuffles(w: Writer) -> None:
     match w.between(0, 2):
         case 0:
             mask = [w.pick(255, w.between(0, 15)) for _ in range(32)]
+            mask = w.pick(mask, [w.between(0, 15)] * 32, [15 - row % 16 for row in range(32)])
             w.call("nc_stream_shuffle", dst=dst, src=f"{data}[:, :16]", shuffle_mask=mask)
         case 1:
             w.call("nc_n_gather", dst=dst, data=data, indices=indices(w, 16, 16, "uint32"))
