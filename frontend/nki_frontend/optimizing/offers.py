@@ -43,6 +43,13 @@ class Offer:
     def role(self) -> Role:
         return self.move[-1].kind.ROLE
 
+    @property
+    def room(self) -> float:
+        """The share of the tiles' bytes that it frees, where they exceed SBUF."""
+        if self.node is None or self.node.parent is None or self.node.parent.fullness <= 1:
+            return 0.0
+        return max(0.0, 1 - self.node.fullness / self.node.parent.fullness)
+
 
 class Offers:
     def __init__(self, kinds: Sequence[Kind], pause: Callable[[], None]) -> None:

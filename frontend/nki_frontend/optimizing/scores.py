@@ -17,6 +17,7 @@ from nki_dialect.chip.targets import target_of
 from nki_dialect.diagnostics import KernelError
 from nki_dialect.dialect import new_context
 from nki_dialect.enums import Space
+from nki_dialect.ir.markers import TILE_GROUP
 from nki_dialect.support.garbage_collection import collector_paused
 from nki_dialect.verification import kernels, verify
 from nki_frontend.checking.placement import placement_findings
@@ -39,7 +40,7 @@ class Timing(NamedTuple):
 
 def work_of(module: ModuleOp) -> Mapping[str, float]:
     """By engine, once the back end has shared it out."""
-    AssignEnginesPass().apply(new_context(), shared := module.clone())
+    AssignEnginesPass().apply(new_context(), shared := _as_retraced(module))
     return workload(_function(shared))
 
 
@@ -57,7 +58,7 @@ def timing_of(module: ModuleOp, facts: RunTimeFacts) -> Timing | None:
     """With all that the back end would do by itself. It is None if that fails."""
     with collector_paused(), suppress(KernelError):
         verify(module)
-        lowered = module.clone()
+        lowered = _as_retraced(module)
         LowerPass().apply(new_context(), lowered)
         spills = any(map(spill_role, lowered.walk())) and bool(placement_findings(module))
         return Timing(seconds(_function(lowered), facts), spills)
@@ -83,6 +84,13 @@ def _moved(speeds: Speeds, overheads: float, bandwidth: float) -> Speeds:
         software_descriptor_seconds=speeds.software_descriptor_seconds * overheads,
         dma_engine_bytes_per_second=speeds.dma_engine_bytes_per_second * bandwidth,
     )
+
+
+def _as_retraced(module: ModuleOp) -> ModuleOp:
+    """A copy in which no tiles share a ring, since each has a line of its own in the source."""
+    for op in (copy := module.clone()).walk():
+        op.attributes.pop(TILE_GROUP, None)
+    return copy
 
 
 def _function(module: ModuleOp) -> FuncOp:

@@ -224,7 +224,7 @@ class Search:
         if (1 - idle) * (1 - offer.relief) > _HOPELESS:
             return 0.0
         if offer.role in _UNCOUNTED:
-            promise = max(offer.relief, 0) + idle / 2 + 5 * _PROGRESS
+            promise = max(offer.relief, 0) + idle * (1 + offer.room) / 2 + 5 * _PROGRESS
         else:
             promise = offer.relief + idle / 10 + 2 * _PROGRESS
             if offer.relief > -_MISCOUNT:
