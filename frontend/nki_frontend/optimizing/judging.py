@@ -121,7 +121,8 @@ class _Measuring(Exporter):
 
     def heading(self, legal: ModuleOp) -> str:
         inexact = f"It is inexact, within a relative L2 error of {self._accuracy.l2:g}"
-        return f"{super().heading(legal)} {', but '.join([inexact, *self._caveats])}."
+        sentence = ",\nbut ".join([inexact, *self._caveats])
+        return f"{super().heading(legal)}\n\n{sentence}.\n"
 
     def compare(self, original: Program, exported: Kernel, call: Call) -> list[Compared]:
         with holding_to(self.options.release):
