@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import (
@@ -201,11 +202,16 @@ class RuleError(VerifyException):
 
 def location_of(stack: Sequence[Frame]) -> LocationAttr:
     """The location attribute for a call stack, innermost frame first."""
-    location = UNKNOWN_LOC
-    for file, line, column in reversed(stack):
-        here = FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
-        location = here if location is UNKNOWN_LOC else CallSiteLoc(here, location)
-    return location
+    return _location_of(*stack) if stack else UNKNOWN_LOC
+
+
+@lru_cache(maxsize=8192)
+def _location_of(innermost: Frame, *callers: Frame) -> LocationAttr:
+    """Stacks share their outer frames, and xDSL takes long to verify an attribute."""
+    if callers:
+        return CallSiteLoc(_location_of(innermost), _location_of(*callers))
+    file, line, column = innermost
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
 
 
 def _frames(location: Attribute) -> Iterator[Frame]:

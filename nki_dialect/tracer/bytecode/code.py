@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import dis
 from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ _FUSED = {
 _TAKE_ONE = (*ATTRIBUTE_LOADS, "LOAD_SPECIAL", "UNPACK_", "GET_ITER", "BEFORE_WITH", "RETURN_VALUE")
 _TAKE_NONE = ("LOAD_", "PUSH_NULL", "KW_NAMES", "RESUME", "MAKE_CELL", "FOR_ITER", "COPY", *JUMPS)
 _GIVE_NONE = ("STORE_", "POP_", "DELETE_", "END_FOR", "JUMP_IF", "DICT_", "MAP_ADD")
+_PRODUCERS = ("LOAD_", "BINARY_", "BUILD_", "CALL", "GET_ITER")
 COLLECTS = ("LIST_APPEND", "LIST_EXTEND", "SET_ADD", "SET_UPDATE", "MAP_ADD")
 
 
@@ -62,6 +63,7 @@ class Bytecode:
         self._offsets = [instruction.offset for instruction in self.instructions]
         self._precalls = {one.offset for one in everything if one.opname == "PRECALL"}
         self.loops = self._find_loops()
+        self._users: dict[int, StackUse | None] = {}
 
     @staticmethod
     def of(code: CodeType) -> Bytecode:
@@ -149,15 +151,14 @@ class Bytecode:
 
     def operand(self, position: int, depth: int) -> int | None:
         """The instruction that gave the one at `position` its operand at `depth`."""
-        return self._producers.get(StackUse(position, depth))
-
-    @cached_property
-    def _producers(self) -> dict[StackUse | None, int]:
-        return {
-            self.user(position): position
-            for position, instruction in enumerate(self.instructions[:-1])
-            if instruction.opname.startswith(("LOAD_", "BINARY_", "BUILD_", "CALL", "GET_ITER"))
-        }
+        use = StackUse(position, depth)
+        for earlier in reversed(range(position)):
+            if self[earlier].opname.startswith(_PRODUCERS):
+                if earlier not in self._users:
+                    self._users[earlier] = self.user(earlier)
+                if self._users[earlier] == use:
+                    return earlier
+        return None
 
     def _effect(self, instruction: dis.Instruction, jump: bool = False) -> int:
         if instruction.opname == "CALL":  # which shares its effect with PRECALL, where that exists

@@ -18,28 +18,31 @@ from nki_dialect.tracer.recording.records import Loop, Record, Region, Scope, St
 def drop_unused_tiles(root: Scope) -> list[Storage]:
     """Remove their records, and give the tiles."""
     dropped: list[Storage] = []
-    _sweep(root, set(), dropped, in_loop=False)
+    _sweep(root, dropped, in_loop=False)
     return dropped
 
 
-def _sweep(scope: Scope, used: set[Storage], dropped: list[Storage], in_loop: bool) -> None:
+def _sweep(scope: Scope, dropped: list[Storage], in_loop: bool) -> None:
     """Goes backwards, so that each use is seen before its allocation."""
-    unused = set()
+    count = len(dropped)
     for item in reversed(scope.items):
         if type(item) is Record:
             for operand in item.operands:
-                used.add(operand.storage)
+                operand.storage.is_used = True
             tile = item.result
-            if tile is None or tile in used or tile.anchor is not None:
+            if tile is None or tile.is_used or tile.anchor is not None:
                 continue
             if in_loop and isinstance(item.template, AllocationTemplate):
                 dropped.append(tile)
-                unused.add(item)
         elif isinstance(item, Loop):
             for iteration in reversed(item.iterations):
-                _sweep(iteration, used, dropped, in_loop=True)
+                _sweep(iteration, dropped, in_loop=True)
         elif isinstance(item, Region):
-            _sweep(item.body, used, dropped, in_loop)
-            used.update(operand.storage for operand in item.head.operands)
-    if unused:
-        scope.items[:] = [item for item in scope.items if item not in unused]
+            _sweep(item.body, dropped, in_loop)
+            for operand in item.head.operands:
+                operand.storage.is_used = True
+    if len(dropped) > count:
+        unused = set(dropped[count:])
+        scope.items[:] = [
+            item for item in scope.items if getattr(item, "result", None) not in unused
+        ]

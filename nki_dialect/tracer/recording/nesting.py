@@ -9,7 +9,7 @@ whatever it is.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
@@ -41,9 +41,6 @@ class _Level:
     value: object = None
     """What the variable was when the iteration began."""
 
-    def read_variable(self) -> object:
-        return None if self.frame is None else self.frame.f_locals.get(self.variable)
-
 
 class Nesting:
     def __init__(self, owner: object, start: Site, unroll_plain_loops: bool) -> None:
@@ -56,6 +53,8 @@ class Nesting:
         self._levels: list[_Level] = []
         self._outer_loops: tuple[LoopId, ...] = ()
         """The loops round the innermost region, which cannot advance while it is open."""
+        self._locals: dict[FrameType, Mapping[str, object]] = {}
+        """Those that one move has read. Before Python 3.13, each read copies them all."""
 
     def arrive(self, site: Site) -> Scope:
         """The scope for a record made at `site`."""
@@ -101,6 +100,7 @@ class Nesting:
         if levels and levels[-1].nest is loops and not restarts:
             if site.order <= self.site.order:
                 self._advance()
+                self._locals.clear()
             return
         if self._outer_loops:
             loops = tuple(loop for loop in loops if loop not in self._outer_loops)
@@ -114,6 +114,14 @@ class Nesting:
             self._enter_loop(loop, kind if loop is loops[-1] else None)
         if levels:
             levels[-1].nest = site.loops
+        self._locals.clear()
+
+    def _read_variable(self, level: _Level) -> object:
+        if (frame := level.frame) is None:
+            return None
+        if frame not in self._locals:
+            self._locals[frame] = frame.f_locals
+        return self._locals[frame].get(level.variable)
 
     def _advance(self) -> None:
         """Begin an iteration of the innermost loop, or of a plain one whose variable has moved."""
@@ -121,7 +129,7 @@ class Nesting:
         moved = depth = len(levels) - 1
         while depth and levels[depth].is_plain and levels[depth - 1].is_plain:
             depth -= 1
-            if levels[depth].read_variable() is not levels[depth].value:
+            if self._read_variable(levels[depth]) is not levels[depth].value:
                 moved = depth
         if inner := levels[moved + 1 :]:
             self.leave_loops(moved + 1)
@@ -148,9 +156,10 @@ class Nesting:
             if level.loop.iterations:
                 self.scope.owner = None
             self.scope = Scope(self.owner, level.outside, level.loop)
-            level.value = value = level.read_variable()
-            if isinstance(value, int):
-                self.scope.index = index(value)
+            if level.frame is not None:
+                level.value = value = self._read_variable(level)
+                if isinstance(value, int):
+                    self.scope.index = value if type(value) is int else index(value)
             level.loop.iterations.append(self.scope)
             if self.watch is not None and not level.loop.kind.is_static:
                 self.watch.begin_iteration(level.loop, is_declared=not level.is_plain)

@@ -75,6 +75,8 @@ class Storage:
     """Its own name, where a site makes several tiles that get one each."""
     spans: tuple[Span, ...] = ()
     """Those that it escaped from, outermost first. It stands for a tile of each iteration."""
+    is_used: bool = False
+    """Known once the trace has ended."""
 
     def is_same(self, other: Storage) -> bool:
         return self is other

@@ -59,7 +59,7 @@ def calls_from(frame: FrameType | None, root: FrameType | None) -> tuple[CallFra
 def frame_of(loop: LoopId) -> FrameType | None:
     """The frame that is running a loop round the present call."""
     frames: list[FrameType] = []
-    frame: FrameType | None = sys._getframe()
+    frame: FrameType | None = sys._getframe(1)  # its own, in the list, would make a cycle
     root = ROOT_FRAME.get()
     while frame is not None and frame is not root:
         frames.append(frame)
