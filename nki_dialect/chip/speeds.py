@@ -2,7 +2,8 @@
 
 The figures are published in the Neuron SDK's documentation (v2.32.0). "Architecture guide" means
 the one for the chip, and "ISA reference" means that of v2.26.1, the last to give cycle counts.
-The few that are inferred from published profiles say so, and docs/figures.md has the arithmetic.
+The few that are inferred from published profiles, or from published probes of single instructions,
+say so, and docs/figures.md names the evidence.
 """
 
 from __future__ import annotations
@@ -29,20 +30,28 @@ class Speeds:
     """Until a vector or scalar engine's result can be used (Trainium1's guide, trn2's profiles)."""
     array_drain_cycles: int = 470
     """Until another engine can use a product. From profiles of trn2, with the semaphore."""
+    array_starts_cold: bool
+    """Whether it runs at half its rate after it has idled (profiles and probes of trn2)."""
     gpsimd_start_cycles: int = 150
     """Before its first element. The ISA reference gives it for `iota` and two others."""
     dynamic_copy_cycles: int = 600
     """The least for a copy at a run-time offset (ISA reference)."""
     access_cycles: int = 60
     """To start an access to SBUF (Trainium1's guide). They are part of `dependent_cycles`."""
-    reciprocal_cycles: float = 8
-    """For each element (ISA reference). For trn1, inferred from the vector engine's activity."""
+    scalar_access_cycles: int
+    """The same for the scalar engine. From probes of trn2."""
+    reciprocal_cycles: float
+    """For each element. From trn1's vector activity and probes of trn2, where 8 are documented."""
+    scalar_read_out_cycles: int
+    """To read the scalar engine's reduction registers (ISA reference, probes of trn2)."""
+    vector_read_ports: int
+    """How many inputs in SBUF the vector engine reads at once (ISA reference, probes of trn2)."""
     table_load_seconds: float = 1283e-9
     """For the scalar engine to change its table of functions. From profiles of trn2."""
     engines_share_ports: bool
     """Whether vector excludes GpSimd from SBUF and scalar from PSUM (architecture guide)."""
-    full_rate_stride_bytes: int | None
-    """A longer innermost stride halves an engine's rate (Trainium1's guide)."""
+    full_rate_stride_bytes: int
+    """A longer innermost stride halves an engine's rate (Trainium1's guide, probes of trn2)."""
 
     float32_matmul_passes: int = 4
     """How much slower the array multiplies float32 (architecture guide)."""
@@ -83,7 +92,11 @@ TRN1_SPEEDS = Speeds(
     gpsimd_hertz=1.4e9,
     tensor_duty=0.86,
     dependent_cycles=100,
+    array_starts_cold=False,
+    scalar_access_cycles=60,
     reciprocal_cycles=2.6,
+    scalar_read_out_cycles=64,
+    vector_read_ports=1,
     engines_share_ports=True,
     full_rate_stride_bytes=16,
     float32_transpose_passes=4,
@@ -99,8 +112,13 @@ TRN2_SPEEDS = Speeds(
     scalar_hertz=1.2e9,
     gpsimd_hertz=1.2e9,
     dependent_cycles=170,
+    array_starts_cold=True,
+    scalar_access_cycles=112,
+    reciprocal_cycles=6,
+    scalar_read_out_cycles=224,
+    vector_read_ports=2,
     engines_share_ports=False,
-    full_rate_stride_bytes=None,
+    full_rate_stride_bytes=8,
     float32_transpose_passes=2,
     vector_speedup=4,
     scalar_speedup=1,

@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import Protocol
 
 from nki_dialect.chip.targets import Target
-from nki_dialect.enums import ReduceCommand
+from nki_dialect.enums import Engine, ReduceCommand
 from nki_dialect.ir.operators import Operator
 from nki_dialect.ops import costs
 from nki_dialect.ops.fields import Tile, Use
@@ -58,7 +58,9 @@ def cost(op: Instruction, target: Target, elements: int, reduce_res: Tile | None
     streaming = costs.streaming(op, target, elements)
     if reduce_res is None:
         return streaming
-    read_out = costs.cycles(op, target, target.speeds.initiation_cycles)
+    speeds, is_scalar = target.speeds, op.runs_on(target) is Engine.scalar
+    count = speeds.scalar_read_out_cycles if is_scalar else speeds.initiation_cycles
+    read_out = costs.cycles(op, target, count)
     return Cost(streaming.busy + read_out.busy, streaming.latency)
 
 

@@ -39,7 +39,7 @@ def cycles(op: Instruction, target: Target, count: float) -> Cost:
 def streaming(op: Instruction, target: Target, count: float, least: int | None = None) -> Cost:
     """An instruction whose elements take `count` cycles at the full rate of the memories."""
     longest = target.speeds.full_rate_stride_bytes
-    if longest is not None and any(_stride_bytes(use.value) > longest for use in op.tensors()):
+    if any(_stride_bytes(use.value) > longest for use in op.tensors()):
         count *= 2
     if op.runs_on(target) is Engine.gpsimd:
         return on_gpsimd(op, target, count)
@@ -50,8 +50,21 @@ def streaming(op: Instruction, target: Target, count: float, least: int | None =
     starts = 1 + sum(
         use.field in _COLUMNS and use.value.type.row_elements == 1 for use in op.tensors()
     )
-    held = cycles(op, target, max(count + starts * start if cost.latency else count, least))
+    starting = starts * access_cycles(op, target) if cost.latency else 0
+    held = cycles(op, target, max(count + starting, least))
     return Cost(held.busy, cost.latency * (1 - start / dependent))
+
+
+def access_cycles(op: Instruction, target: Target) -> int:
+    speeds = target.speeds
+    is_scalar = op.runs_on(target) is Engine.scalar
+    return speeds.scalar_access_cycles if is_scalar else speeds.access_cycles
+
+
+def turns(op: Instruction, target: Target, *inputs: Tile) -> int:
+    """Inputs in SBUF take turns at the ports that the engine has."""
+    ports = target.speeds.vector_read_ports if op.runs_on(target) is Engine.vector else 1
+    return 2 if sum(tile.type.space is Space.SBUF for tile in inputs) > ports else 1
 
 
 def on_gpsimd(op: Instruction, target: Target, count: float) -> Cost:
@@ -59,9 +72,16 @@ def on_gpsimd(op: Instruction, target: Target, count: float) -> Cost:
 
 
 def on_array(op: Instruction, target: Target, product: Tile, passes: int = 1) -> Cost:
-    """A column of `product` in each cycle, unless loading the stationary rows takes longer."""
+    """A column of `product` in each cycle, unless loading the stationary rows takes longer.
+
+    A cold array takes twice as long. That counts as latency, since a stream keeps the array warm.
+    """
     loading = min(target.speeds.initiation_cycles, product.type.rows)
-    return cycles(op, target, max(loading, product.type.row_elements) * passes)
+    busy, drain = cycles(op, target, max(loading, product.type.row_elements) * passes)
+    if not target.speeds.array_starts_cold:
+        return Cost(busy, drain)
+    parts = 2 if passes > 1 else 1  # float32 goes through in a high and a low half
+    return Cost(busy, parts * drain + busy)
 
 
 def one_input(

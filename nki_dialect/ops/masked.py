@@ -132,7 +132,7 @@ class MaskedCopyOp(Instruction):
         if self.engine is Engine.dma:
             return costs.transfer(target, self.dst, self.src)
         # As for `tensor_copy_predicated`, a source in SBUF takes turns at one port with the mask.
-        turns = 2 if self.src.type.space is Space.SBUF else 1
+        turns = costs.turns(self, target, self.src, self.src)
         return costs.streaming(self, target, self.src.type.row_elements * turns)
 
     def check(self, target: Target) -> None:

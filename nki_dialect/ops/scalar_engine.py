@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
+from xdsl.ir import SSAValue
+
 from nki_dialect.chip.targets import TRN3, Target
 from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand
 from nki_dialect.ir import dtypes, operators
 from nki_dialect.ir.operators import Operator
-from nki_dialect.ops import accumulators, rules
+from nki_dialect.ops import accumulators, costs, rules
 from nki_dialect.ops.fields import (
     Choice,
     Switch,
@@ -80,7 +82,12 @@ class ActivationOp(Instruction):
         return accumulators.scalar_engine_state(self)
 
     def cost(self, target: Target) -> Cost:
-        return accumulators.cost(self, target, self.data.type.row_elements, self.reduce_res)
+        """Every function but a copy fetches a bias, even if that is a number."""
+        cost = accumulators.cost(self, target, self.data.type.row_elements, self.reduce_res)
+        if self.op is Operator.copy or isinstance(self.bias, SSAValue):
+            return cost
+        fetching = costs.cycles(self, target, costs.access_cycles(self, target))
+        return Cost(cost.busy + fetching.busy, cost.latency)
 
     def objections(self, setting: Setting) -> Iterator[Objection]:
         return _function_objections(self)

@@ -12,7 +12,6 @@ from nki_dialect.enums import (
     ON_CHIP,
     SBUF,
     Engine,
-    Space,
 )
 from nki_dialect.ir import dtypes
 from nki_dialect.ir.affine import Expr
@@ -61,8 +60,7 @@ class CopyPredicatedOp(Instruction):
     reverse_pred = Switch()
 
     def cost(self, target: Target) -> Cost:
-        spaces = [use.value.type.space for use in self.tensors() if use.field != "dst"]
-        turns = max(1, spaces.count(Space.SBUF))
+        turns = costs.turns(self, target, *(u.value for u in self.tensors() if u.field != "dst"))
         return costs.streaming(self, target, turns * self.dst.type.row_elements)
 
     def check(self, target: Target) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from nki_dialect.chip.targets import Target
-from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand
+from nki_dialect.enums import ON_CHIP, Engine, ReduceCommand, Space
 from nki_dialect.ir import dtypes, operators
 from nki_dialect.ir.dtypes import WORDS, Kind
 from nki_dialect.ir.markers import AS_ACTIVATION
@@ -134,11 +134,12 @@ class TensorTensorOp(Instruction):
             in_pairs = kinds.issubset(costs.HALF_FLOATS)
         else:
             is_simple = self.op in (Operator.add, Operator.subtract, Operator.multiply)
-            in_pairs = is_simple and kinds == {dtypes.bfloat16} and costs.are_contiguous(*tiles)
-        # Two inputs in SBUF take turns at one port.
-        two_ports = self.data1.type.space is not self.data2.type.space
-        is_fast = two_ports or (in_pairs and self.runs_on(target) is Engine.vector)
-        return costs.streaming(self, target, self.dst.type.row_elements * (1 if is_fast else 2))
+            in_pairs = is_simple and kinds == {dtypes.bfloat16}
+        in_sbuf = self.data1.type.space is self.data2.type.space is Space.SBUF
+        in_pairs &= in_sbuf and self.runs_on(target) is Engine.vector
+        speedup = 2 if in_pairs and costs.are_contiguous(*tiles) else 1
+        turns = costs.turns(self, target, self.data1, self.data2)
+        return costs.streaming(self, target, self.dst.type.row_elements * turns / speedup)
 
     def check(self, target: Target) -> None:
         rules.same_extent(self, "dst", "data1", "data2")
@@ -270,9 +271,8 @@ class ScalarTensorTensorOp(Instruction):
             and self.data.type.dtype is self.operand1.type.dtype is dtypes.bfloat16
             and count % 2 == 0
         )
-        # As for `tensor_tensor`. The ISA reference has no such case, but published timings do.
-        two_ports = self.data.type.space is not self.operand1.type.space
-        turns = 1 if in_pairs or two_ports else 2
+        # Its inputs come through the ports of `tensor_tensor`, as published timings show for PSUM.
+        turns = 1 if in_pairs else costs.turns(self, target, self.data, self.operand1)
         return accumulators.cost(self, target, count * turns, self.reduce_res)
 
     def check(self, target: Target) -> None:

@@ -12,8 +12,11 @@ N = 2048
 ROW = 4 * N
 MOVE, LATENCY = 128 * ROW / 368, 1300
 TRANSFER = MOVE + LATENCY
+OUTER_LATENCY = 590 + LATENCY
+"""GpSimd first makes the descriptors for an argument or a result."""
+OUTER_TRANSFER = MOVE + OUTER_LATENCY
 VECTOR, VECTOR_WAIT = (N + 60) / 0.96, 110 / 0.96
-SCALAR, SCALAR_WAIT = (N + 60) / 1.2, 110 / 1.2
+SCALAR, SCALAR_WAIT = (N + 2 * 112) / 1.2, 110 / 1.2
 FILL, EXP = VECTOR + VECTOR_WAIT, SCALAR + SCALAR_WAIT
 SCALAR_LOAD = 60 / 1.2 + LATENCY
 X, COUNT = np.zeros((128, N), np.float32), np.zeros((1, 1), np.int32)

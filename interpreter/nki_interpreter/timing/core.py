@@ -38,9 +38,9 @@ _DMA, _TENSOR = Engine.dma, Engine.tensor
 _RESULT, _BUFFER, _SCALAR = Reason.RESULT, Reason.BUFFER, Reason.SCALAR
 
 
-def _in_array(event: Event | None, step: TimedStep) -> int:
+def _in_array(event: Event | None) -> int:
     """The array is a pipeline: its next instruction need not wait for a result to come out."""
-    return step.latency if event is not None and event.step.engine is _TENSOR else 0
+    return event.step.latency if event is not None and event.step.engine is _TENSOR else 0
 
 
 _Frontiers = Mapping[Channel | Stream, int]
@@ -145,19 +145,18 @@ class Core:
         is_product = step.engine is _TENSOR
         for place, record in operands:
             if (time := record.readable) >= ready:
-                time -= is_product and _in_array(record.writer, step)
+                time -= is_product and _in_array(record.writer)
                 if time > ready or (place.reads and time == ready and reason is _BUFFER):
                     ready, cause, subject = time, record.writer, place
                     reason = _RESULT if place.reads else _BUFFER
             if place.writes:
                 for other in record.neighbours:
                     if other.used > ready and (
-                        (time := other.used - (is_product and _in_array(other.user, step))) > ready
+                        (time := other.used - (is_product and _in_array(other.user))) > ready
                     ):
                         ready, reason, cause, subject = time, _BUFFER, other.user, place
                 if record.swept > ready and (
-                    (time := record.swept - (is_product and _in_array(record.sweeper, step)))
-                    > ready
+                    (time := record.swept - (is_product and _in_array(record.sweeper))) > ready
                 ):
                     ready, reason, cause, subject = time, _BUFFER, record.sweeper, place
         return ready, reason, cause, subject
@@ -176,8 +175,9 @@ class Core:
         end, event = done + step.latency, Event(len(log.subjects), step)
         log.rows.fromlist([number, ready, reason, cause.number if cause else -1, described, done])
         log.subjects.append(subject)
+        released = step.releases_inputs(end)
         for place, record in operands:
-            record.touch(place.writes, end, event)
+            record.touch(place.writes, end if place.writes else released, event)
         if self._sampling:
             self._played.append((operands, event, end, self._counters))
         if end > self._ends[number]:

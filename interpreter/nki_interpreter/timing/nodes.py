@@ -107,6 +107,10 @@ class TimedStep:
     tables: frozenset[int] = frozenset()
     """If there are any, it is the load of one for `op`, and runs only if none of them is held."""
 
+    def releases_inputs(self, end: int) -> int:
+        """Given when its result is there. A product's are free once they are in the array."""
+        return end - self.latency if self.engine is Engine.tensor else end
+
 
 @dataclass(frozen=True)
 class ControlBarrier:

@@ -134,9 +134,10 @@ class _Planner:
     def step(self, op: Instruction, may_overtake: bool) -> TimedStep:
         target, operands = self.target, self.accesses[op]
         cost, engine, places = op.cost(target), op.runs_on(target), self.places.of(op, operands)
-        busy = ticks(cost.busy)
+        busy, latency = ticks(cost.busy), ticks(cost.latency)
         if engine is Engine.dma:
             claims = self.descriptors.claims(op, operands)
+            latency += resources.descriptor_latency(claims)
         else:
             claims = resources.port_claims(engine, busy, operands, target)
         step = TimedStep(
@@ -145,7 +146,7 @@ class _Planner:
             number=len(self.steps),
             engine=engine,
             busy=busy,
-            latency=ticks(cost.latency),
+            latency=latency,
             places=places,
             tiles=self.places.residents(op, operands),
             sources=self.run_time.sources(op),

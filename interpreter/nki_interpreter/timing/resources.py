@@ -11,7 +11,6 @@ from nki_dialect.analysis.access import Access
 from nki_dialect.analysis.traversal import root_of
 from nki_dialect.chip.targets import Target
 from nki_dialect.enums import HBM, DescriptorMode, Engine, Space
-from nki_dialect.ir.markers import CLASSIC
 from nki_dialect.ir.optimizations import Optimization, is_disabled
 from nki_dialect.ops import MatmulOp, TransposeOp, costs
 from nki_dialect.ops.cores import CoreBarrierOp
@@ -26,12 +25,12 @@ class Descriptors:
     """Who makes the descriptors of a kernel's transfers.
 
     Where the kernel leaves it open, this follows published profiles. GpSimd serves the arguments
-    and results, but from trn2 on only those of a classic kernel. Other tensors in HBM get a
-    hardware generator for their loads, and the second one for their stores.
+    and results. From trn2 on, other tensors in HBM get a hardware generator for their loads, and
+    the second one for their stores.
     """
 
     def __init__(self, function: FuncOp, target: Target) -> None:
-        self._target, self._is_classic = target, CLASSIC in function.attributes
+        self._target = target
         results = function.get_return_op()
         self._outer = {*function.args, *map(root_of, results.operands if results else ())}
         self._is_static = {
@@ -60,9 +59,14 @@ class Descriptors:
         is_dynamic = any(costs.has_run_time_offset(use.value) for use in op.tensors())
         if self._is_static[is_outer] and not is_dynamic:
             return DescriptorMode.none
-        if self._target.has_hardware_descriptors and not (is_outer and self._is_classic):
+        if self._target.has_hardware_descriptors and not is_outer:
             return DescriptorMode.hwdge
         return DescriptorMode.swdge if is_outer or is_dynamic else DescriptorMode.none
+
+
+def descriptor_latency(claims: Sequence[PortReservation]) -> int:
+    """Bytes move while a generator works, but wait until GpSimd has made all the descriptors."""
+    return sum(claim.ticks for claim in claims if claim.port is Port.GPSIMD)
 
 
 def port_claims(

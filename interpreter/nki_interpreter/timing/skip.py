@@ -55,9 +55,10 @@ def last_touches(
 ) -> dict[Footprint, list[PastAccess]]:
     """For each operand, the last access to each span."""
     last: dict[Footprint, dict[object, PastAccess]] = defaultdict(dict)
-    for operands, event, time, counters in {id(run[0]): run for run in played}.values():
+    for operands, event, end, counters in {id(run[0]): run for run in played}.values():
         for place, record in operands:
             start, known = record.span.start, last[place]
+            time = end if place.writes else event.step.releases_inputs(end)
             if start not in known or known[start].time < time:
                 known[start] = PastAccess(event, place, counters, start, time)
     for touch in skipped:

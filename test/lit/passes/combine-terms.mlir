@@ -1,6 +1,6 @@
 // RUN: nki-opt %s -p 'nki-combine-terms{at=1},nki-combine-terms{at=2},nki-combine-terms{at=3},nki-combine-terms{at=4}' | filecheck %s
 
-!tile = !nki.tensor<4x128xf32, sbuf>
+!tile = !nki.tensor<4x512xf32, sbuf>
 
 // CHECK-LABEL: @numbers(
 // CHECK: nki.activation(dst = %y, op = exp, data = %x, bias = 6.0, scale = -3.0)

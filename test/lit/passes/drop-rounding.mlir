@@ -1,9 +1,9 @@
 // RUN: nki-opt %s -p 'nki-drop-rounding{at=1},nki-drop-rounding{at=2},nki-drop-rounding{at=3},nki-drop-rounding{at=4}' | filecheck %s
 
-!tile = !nki.tensor<4x128xf32, sbuf>
-!half = !nki.tensor<4x128xbf16, sbuf>
+!tile = !nki.tensor<4x512xf32, sbuf>
+!half = !nki.tensor<4x512xbf16, sbuf>
 !column = !nki.tensor<4x1xf32, sbuf>
-!bank = !nki.tensor<4x128xf32, psum>
+!bank = !nki.tensor<4x512xf32, psum>
 
 // CHECK-LABEL: @a_scale(
 // CHECK: nki.activation(dst = %y, op = exp, data = %x, scale = 0.3)
@@ -43,7 +43,7 @@ func.func @a_sum() {
 func.func @a_cast_to_integers() {
   %x = nki.alloc : !tile
   %y = nki.alloc : !tile
-  %t = nki.alloc : !nki.tensor<4x128xi32, sbuf>
+  %t = nki.alloc : !nki.tensor<4x512xi32, sbuf>
   nki.tensor_scalar(dst = %t, data = %x, op0 = multiply, operand0 = 0.3)
   nki.activation(dst = %y, op = exp, data = %t) {nki.id = 4}
   func.return

@@ -1,8 +1,8 @@
 // RUN: nki-opt %s -p 'nki-fold-reduction{at=1},nki-fold-reduction{at=2},nki-fold-reduction{at=3}' | filecheck %s
 
-!tile = !nki.tensor<4x128xf32, sbuf>
+!tile = !nki.tensor<4x512xf32, sbuf>
 !column = !nki.tensor<4x1xf32, sbuf>
-!bank = !nki.tensor<4x128xf32, psum>
+!bank = !nki.tensor<4x512xf32, psum>
 
 // CHECK-LABEL: @a_sum(
 // CHECK: nki.activation(dst = %t, op = exp, data = %x, reduce_op = add, reduce_res = %c, reduce_cmd = reset_reduce)

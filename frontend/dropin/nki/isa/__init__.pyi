@@ -72,8 +72,8 @@ def activate2(dst: NkiTensor, op: Callable[..., object], data: NkiTensor, imm0: 
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 157 ns on trn3.
-    - P=128, F=512, float32: 530 ns on trn3.
+    - P=128, F=64, float32: 333 ns on trn3.
+    - P=128, F=512, float32: 707 ns on trn3.
 
     Rules:
 
@@ -106,8 +106,8 @@ def activation(dst: NkiTensor, op: Callable[..., object], data: NkiTensor, bias:
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 220 ns on trn1, 257 ns on trn2, 257 ns on trn3.
-    - P=128, F=512, float32: 540 ns on trn1, 630 ns on trn2, 630 ns on trn3.
+    - P=128, F=64, float32: 220 ns on trn1, 520 ns on trn2, 520 ns on trn3.
+    - P=128, F=512, float32: 540 ns on trn1, 893 ns on trn2, 893 ns on trn3.
 
     Rules:
 
@@ -134,8 +134,8 @@ def activation_reduce(dst: NkiTensor, op: Callable[..., object], data: NkiTensor
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 220 ns on trn1, 257 ns on trn2, 257 ns on trn3.
-    - P=128, F=512, float32: 540 ns on trn1, 630 ns on trn2, 630 ns on trn3.
+    - P=128, F=64, float32: 220 ns on trn1, 520 ns on trn2, 520 ns on trn3.
+    - P=128, F=512, float32: 540 ns on trn1, 893 ns on trn2, 893 ns on trn3.
 
     Rules:
 
@@ -707,8 +707,8 @@ def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> NkiI
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 202 ns on trn1, 596 ns on trn2, 477 ns on trn3.
-    - P=128, F=512, float32: 1.24 us on trn1, 4.33 us on trn2, 3.46 us on trn3.
+    - P=128, F=64, float32: 202 ns on trn1, 462 ns on trn2, 370 ns on trn3.
+    - P=128, F=512, float32: 1.24 us on trn1, 3.26 us on trn2, 2.61 us on trn3.
     """
 
 def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
@@ -809,8 +809,8 @@ def scalar_tensor_tensor(dst: NkiTensor, data: NkiTensor, op0: Callable[..., obj
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 221 ns on trn1, 258 ns on trn2, 207 ns on trn3.
-    - P=128, F=512, float32: 1.02 us on trn1, 1.19 us on trn2, 953 ns on trn3.
+    - P=128, F=64, float32: 221 ns on trn1, 192 ns on trn2, 153 ns on trn3.
+    - P=128, F=512, float32: 1.02 us on trn1, 658 ns on trn2, 527 ns on trn3.
     """
 
 def select_reduce(dst: NkiTensor, predicate: NkiTensor, on_true: NkiTensor, on_false: float | NkiTensor, reduce_res: NkiTensor | None = None, reduce_cmd: ReduceCommand = ..., reduce_op: Callable[..., object] = ..., reverse_pred: bool = False, name: str | None = None) -> NkiInstruction:
@@ -988,8 +988,8 @@ def tensor_copy_predicated(dst: NkiTensor, src: float | NkiTensor, predicate: Nk
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32 and uint8: 168 ns on trn1, 196 ns on trn2, 157 ns on trn3.
-    - P=128, F=512, float32 and uint8: 968 ns on trn1, 1.13 us on trn2, 903 ns on trn3.
+    - P=128, F=64, float32 and uint8: 168 ns on trn1, 129 ns on trn2, 103 ns on trn3.
+    - P=128, F=512, float32 and uint8: 968 ns on trn1, 596 ns on trn2, 477 ns on trn3.
     """
 
 def tensor_partition_reduce(dst: NkiTensor, op: Callable[..., object], data: NkiTensor, name: str | None = None) -> NkiInstruction:
@@ -1138,8 +1138,8 @@ def tensor_tensor(dst: NkiTensor, data1: NkiTensor, data2: NkiTensor, op: Callab
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 168 ns on trn1, 196 ns on trn2, 157 ns on trn3.
-    - P=128, F=512, float32: 968 ns on trn1, 1.13 us on trn2, 903 ns on trn3.
+    - P=128, F=64, float32: 168 ns on trn1, 129 ns on trn2, 103 ns on trn3.
+    - P=128, F=512, float32: 968 ns on trn1, 596 ns on trn2, 477 ns on trn3.
     """
 
 def tensor_tensor_scan(dst: NkiTensor, data0: NkiTensor, data1: NkiTensor, initial: float | NkiTensor, op0: Callable[..., object], op1: Callable[..., object], reverse0: bool = False, reverse1: bool = False, name: str | None = None) -> NkiInstruction:

@@ -6,7 +6,7 @@ nki.reciprocal(dst = %t, data = %x)
 nki.tensor_tensor(dst = %y, data1 = %t, data2 = %z, op = multiply)
 ```
 
-Two inputs in SBUF take turns at one port, so with one in PSUM the instruction takes half the time.
+On trn1 two inputs in SBUF take turns at one port, so one in PSUM halves the instruction's time.
 The pass takes the float32 tiles of the instruction's block that gain most, while banks are free.
 """
 

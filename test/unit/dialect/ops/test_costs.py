@@ -77,18 +77,21 @@ CYCLES = [
     ("trn1", "tensor", 4 * 128, "nc_transpose(dst = %p128, data = %f128)"),
     ("trn2", "tensor", 2 * 128, "nc_transpose(dst = %p128, data = %f128)"),
     ("trn2", "vector", 32, "nc_transpose(dst = %square, data = %square)"),
-    ("trn1", "scalar", 512, "activation(dst = %f, op = exp, data = %f)"),
-    ("trn2", "scalar", 4, "activation(dst = %f1, op = exp, data = %f1)"),
-    ("trn2", "scalar", 512 + 64, f"activation(dst = %f, op = exp, data = %f, {SUM})"),
+    ("trn1", "scalar", 512 + 60, "activation(dst = %f, op = exp, data = %f)"),
+    ("trn2", "scalar", 1 + 112, "activation(dst = %f1, op = exp, data = %f1)"),
+    ("trn2", "scalar", 512, "activation(dst = %f, op = copy, data = %f)"),
+    ("trn1", "vector", 4, "tensor_copy(dst = %f1, src = %f1)"),
+    ("trn2", "scalar", 512 + 112 + 224, f"activation(dst = %f, op = exp, data = %f, {SUM})"),
     ("trn2", "vector", 512 / 2, "tensor_copy(dst = %h, src = %f)"),
     ("trn2", "vector", 512, "tensor_copy(dst = %f, src = %pf)"),
     ("trn1", "vector", 512, "tensor_copy(dst = %h, src = %f)"),
     ("trn3", "scalar", 512, "tensor_copy(dst = %f, src = %f, engine = scalar)"),
-    ("trn2", "scalar", 512 + 60, "activation(dst = %f, op = exp, data = %f, bias = %f1)"),
+    ("trn2", "scalar", 512 + 112, "activation(dst = %f, op = exp, data = %f, bias = %f1)"),
     ("trn1", "vector", 512, "tensor_copy(dst = %h, src = %holes)"),
     ("trn1", "vector", 2 * 512, "tensor_copy(dst = %h, src = %far)"),
     ("trn2", "vector", 512 / 4, "tensor_copy(dst = %h, src = %h)"),
-    ("trn2", "vector", 512 / 2, "tensor_copy(dst = %h, src = %far)"),
+    ("trn2", "vector", 512 / 2, "tensor_copy(dst = %h, src = %holes)"),
+    ("trn2", "vector", 512, "tensor_copy(dst = %h, src = %far)"),
     ("trn2", "vector", 512 / 2, "tensor_copy(dst = %h, src = %ph)"),
     ("trn2", "vector", 512, "tensor_copy(dst = %holes, src = %ph)"),
     ("trn2", "vector", 600 - 60, "tensor_copy(dst = %h, src = %moved)"),
@@ -96,23 +99,27 @@ CYCLES = [
     ("trn3", "scalar", 512 / 2, "tensor_copy(dst = %h, src = %h, engine = scalar)"),
     ("trn3", "vector", 512 / 4 + 60,
      "tensor_scalar(dst = %h, data = %h, op0 = add, operand0 = %f1)"),
-    ("trn2", "vector", 2 * 512, "tensor_tensor(dst = %f, data1 = %f, data2 = %f, op = add)"),
+    ("trn2", "vector", 512, "tensor_tensor(dst = %f, data1 = %f, data2 = %f, op = add)"),
+    ("trn1", "vector", 2 * 512, "tensor_tensor(dst = %f, data1 = %f, data2 = %f, op = add)"),
     ("trn2", "vector", 512, "tensor_tensor(dst = %f, data1 = %pf, data2 = %f, op = add)"),
     ("trn1", "vector", 512, "tensor_tensor(dst = %h, data1 = %h, data2 = %h, op = add)"),
     ("trn1", "vector", 2 * 512, "tensor_tensor(dst = %h, data1 = %h, data2 = %h, op = maximum)"),
-    ("trn2", "vector", 512, "tensor_tensor(dst = %h, data1 = %h, data2 = %h, op = maximum)"),
+    ("trn2", "vector", 512 / 2, "tensor_tensor(dst = %h, data1 = %h, data2 = %h, op = maximum)"),
     ("trn2", "gpsimd", 150 + 2 * 512, "tensor_tensor(dst = %i, data1 = %i, data2 = %i, op = add)"),
-    ("trn2", "vector", 2 * 512,
-     f"scalar_tensor_tensor(dst = %h, data = %h, op0 = add, {CHAIN}, operand1 = %h)"),
     ("trn2", "vector", 512,
+     f"scalar_tensor_tensor(dst = %f, data = %f, op0 = add, {CHAIN}, operand1 = %f)"),
+    ("trn1", "vector", 2 * 512,
+     f"scalar_tensor_tensor(dst = %h, data = %h, op0 = add, {CHAIN}, operand1 = %h)"),
+    ("trn1", "vector", 512,
      f"scalar_tensor_tensor(dst = %h, data = %h, op0 = subtract, {CHAIN}, operand1 = %h)"),
     ("trn2", "vector", 512, "tensor_reduce(dst = %f1, op = add, data = %h, axis = [1])"),
     ("trn2", "vector", 512 / 2, "tensor_reduce(dst = %h1, op = add, data = %h, axis = [1])"),
     ("trn1", "vector", 2.6 * 512, "reciprocal(dst = %f, data = %f)"),
-    ("trn2", "vector", 8 * 512, "reciprocal(dst = %f, data = %f)"),
+    ("trn2", "vector", 6 * 512, "reciprocal(dst = %f, data = %f)"),
     ("trn2", "vector", 512, "memset(dst = %h, value = 1.0)"),
     ("trn2", "vector", 512 / 2, "memset(dst = %h, value = 0.0)"),
-    ("trn2", "vector", 2 * 512, "masked_copy(dst = %f, src = %f, mask = %i, engine = vector)"),
+    ("trn2", "vector", 512, "masked_copy(dst = %f, src = %f, mask = %i, engine = vector)"),
+    ("trn1", "vector", 2 * 512, "masked_copy(dst = %f, src = %f, mask = %i, engine = vector)"),
     ("trn1", "gpsimd", 150 + 512, "iota(dst = %i, pattern = [[1, 512]])"),
     ("trn2", "gpsimd", 150 + 512,
      "affine_select(dst = %f, pattern = [[1, 512]], channel_multiplier = 1, on_true_tile = %f, "
@@ -124,9 +131,11 @@ CYCLES = [
 @pytest.mark.parametrize(("target", "engine", "cycles", "call"), CYCLES)
 def test_cycles(target, engine, cycles, call):
     estimate, hertz = timed(target, call), GIGAHERTZ[target][engine] * 1e9
-    dependent = 100 if target == "trn1" else 170
-    start, wait = (60, dependent) if engine in ("vector", "scalar") else (0, 0)
-    drain = 470 / (2.8e9 if target == "trn1" else 2.4e9) if engine == "tensor" else 0
+    start = {"vector": 60, "scalar": 60 if target == "trn1" else 112}.get(engine, 0)
+    wait = start and start + (40 if target == "trn1" else 110)
+    drain = 470 / 2.8e9 if engine == "tensor" else 0
+    if drain and target != "trn1":
+        drain = (cycles + 470 * (2 if "%f128" in call else 1)) / 2.4e9
     assert estimate.bottleneck == engine
     assert estimate.busy[engine] == pytest.approx((cycles + start) / hertz, abs=2e-12)
     assert estimate.seconds == pytest.approx((cycles + wait) / hertz + drain, abs=2e-12)
@@ -161,7 +170,8 @@ def run(nbytes):
 def test_transfers(target, nanoseconds, call):
     estimate = timed(target, call)
     assert estimate.busy["dma"] == pytest.approx(nanoseconds * 1e-9, abs=2e-12)
-    assert estimate.seconds == pytest.approx((nanoseconds + 1300) * 1e-9, abs=2e-12)
+    in_software = 590 if "rows" in call else 0
+    assert estimate.seconds == pytest.approx((nanoseconds + in_software + 1300) * 1e-9, abs=2e-12)
 
 
 def test_every_instruction_declares_its_cost():

@@ -13,6 +13,8 @@ from estimate_helpers import (
     FILL,
     LATENCY,
     MOVE,
+    OUTER_LATENCY,
+    OUTER_TRANSFER,
     ROW,
     SCALAR_LOAD,
     TRANSFER,
@@ -37,15 +39,16 @@ def test_a_chain():
     estimate = placed(kernel, X).estimate()
     assert isinstance(estimate, nki.Estimate)
     scaling = (N / 2 + 60) / 0.96
-    assert estimate.seconds == ns(2 * TRANSFER + scaling + 110 / 0.96)
-    idle = dict.fromkeys(["tensor", "scalar", "gpsimd", "sync"], 0)
-    assert estimate.busy == {"dma": ns(2 * MOVE), "vector": ns(scaling), **idle}
+    assert estimate.seconds == ns(OUTER_TRANSFER + TRANSFER + scaling + 110 / 0.96)
+    idle = dict.fromkeys(["tensor", "scalar", "sync"], 0)
+    assert estimate.busy == {"dma": ns(2 * MOVE), "vector": ns(scaling), "gpsimd": ns(590), **idle}
     assert (estimate.bottleneck, estimate.assumptions) == ("dma", ())
-    assert repr(estimate) == "<Estimate 9.54 us, bottleneck dma, for trn2>"
+    assert repr(estimate) == "<Estimate 10.13 us, bottleneck dma, for trn2>"
     assert str(estimate).splitlines() == [
-        "9.54 us, bottleneck dma, for trn2",
-        "  dma      5.70 us busy  60%",
-        "  vector   1.13 us busy  12%",
+        "10.13 us, bottleneck dma, for trn2",
+        "  dma      5.70 us busy  56%",
+        "  vector   1.13 us busy  11%",
+        "  gpsimd    590 ns busy   6%",
     ]
 
 
@@ -80,7 +83,7 @@ def test_a_write_waits_for_a_reader_of_one_element(byte, want):
     ("first", "second", "want"),
     [
         (np.s_[:, 0 : 2 * N : 2], np.s_[:, 1 : 2 * N : 2], FILL),
-        (np.s_[:, 0 : 2 * N : 2], np.s_[:, 2 : 3 * N + 2 : 3], FILL + EXP),
+        (np.s_[:, 0 : 2 * N : 2], np.s_[:, 2 : 3 * N + 2 : 3], FILL + EXP + N / 1.2),
         (np.s_[:64, :N], np.s_[64:, :N], FILL),
         (np.s_[:65, :N], np.s_[64:, :N], FILL + EXP),
     ],
@@ -119,7 +122,7 @@ def test_an_engine_keeps_its_order():
         fill(tile(0))
         fill(tile(1))
 
-    assert placed(kernel, X).estimate().seconds == ns(TRANSFER + VECTOR + FILL)
+    assert placed(kernel, X).estimate().seconds == ns(OUTER_TRANSFER + VECTOR + FILL)
 
 
 def store_then_loads(x, loads):
@@ -132,7 +135,7 @@ def store_then_loads(x, loads):
 
 def test_a_transfer_that_waits_blocks_no_other():
     estimate = placed(lambda x: store_then_loads(x, 3), X).estimate()
-    assert estimate.seconds == ns(4 * MOVE + LATENCY)
+    assert estimate.seconds == ns(4 * MOVE + OUTER_LATENCY)
 
 
 def test_no_reorder_keeps_transfers_in_order():
@@ -140,12 +143,12 @@ def test_no_reorder_keeps_transfers_in_order():
         with ncc.no_reorder():
             store_then_loads(x, 3)
 
-    assert placed(kernel, X).estimate().seconds == ns(FILL + 4 * MOVE + LATENCY)
+    assert placed(kernel, X).estimate().seconds == ns(FILL + 4 * MOVE + OUTER_LATENCY)
 
 
 @pytest.mark.parametrize(
     ("copies", "want"),
-    [(1, 12 * (TRANSFER + EXP)), (3, 12 * MOVE + LATENCY + EXP)],
+    [(1, 12 * (OUTER_TRANSFER + EXP)), (3, 12 * MOVE + OUTER_LATENCY + EXP)],
 )
 def test_only_the_placement_rotates_buffers(copies, want):
     def kernel(x):
@@ -210,7 +213,7 @@ def test_a_while_loop_waits_for_its_condition():
             nisa.dma_copy(dst=count, src=pinned((1, 1), 0, nl.int32))
             loop.set_continue_condition(nisa.scalar_load(count))
 
-    each = FILL + (4 + 256) * 4096 / (4096 + 256) / 23 + LATENCY + SCALAR_LOAD
+    each = FILL + (4 + 256) * 4096 / (4096 + 256) / 23 + OUTER_LATENCY + SCALAR_LOAD
     assert placed(kernel, COUNT).estimate(trips=1000).seconds == ns(1000 * each)
 
 

@@ -16,8 +16,8 @@ from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.spans import ByteSpan, SpanIndex
 from workloads import ALL_WORKLOADS
 
-MOVE, LATENCY = 128 * (2048 + 256) * 4096 / (4096 + 256) / 368, 1300
-FILL, EXP = 682 / 0.96, 682 / 1.2
+MOVE, LATENCY = 128 * (2048 + 256) * 4096 / (4096 + 256) / 368, 590 + 1300
+FILL, EXP = 682 / 0.96, 846 / 1.2
 TILE, SLICE = "!nki.tensor<128x512xf32, sbuf>", "!nki.tensor<128x512xf32, shared_hbm>"
 MILLION = 10**6
 

@@ -13,10 +13,11 @@ from estimate_helpers import (
     EXP,
     FILL,
     MOVE,
+    OUTER_LATENCY,
+    OUTER_TRANSFER,
     SCALAR,
     SCALAR_LOAD,
     SCALAR_WAIT,
-    TRANSFER,
     VECTOR,
     VECTOR_WAIT,
     N,
@@ -54,16 +55,17 @@ HARDWARE, SOFTWARE = {"dge_mode": nisa.dge_mode.hwdge}, {"dge_mode": nisa.dge_mo
 @pytest.mark.parametrize(
     ("options", "each", "cause"),
     [
-        ([{}, HARDWARE], 1200, "sync engine's descriptor generator"),
+        ([HARDWARE, HARDWARE], 1200, "sync engine's descriptor generator"),
         ([HARDWARE, {**HARDWARE, "engine": nisa.engine.scalar}], 600, "descriptor generator"),
         ([SOFTWARE], 590, "GpSimd"),
+        ([{}], 590, "GpSimd"),
         ([{"dge_mode": nisa.dge_mode.none}] * 2, 2 * SHORT, None),
     ],
 )
 def test_descriptors_limit_small_transfers(options, each, cause):
     result = placed(lambda x: small_loads(x, options), X).estimate()
     assert result.seconds == pytest.approx(3000 * each * 1e-9, rel=0.002)
-    assert result.bottleneck == ("gpsimd" if options == [SOFTWARE] else "dma")
+    assert result.bottleneck == ("gpsimd" if cause == "GpSimd" else "dma")
     assert cause in result.stalls[0].cause if cause else not result.stalls
 
 
@@ -85,9 +87,9 @@ def banks(first, second):
 @pytest.mark.parametrize(
     ("target", "second", "want"),
     [
-        ("trn1", 512, 316 / 1.12 + 356 / 1.4),
-        ("trn2", 256, 316 / 0.96 + 426 / 1.2),
-        ("trn2", 512, 426 / 0.96),
+        ("trn1", 512, 316 / 1.12 + 416 / 1.4),
+        ("trn2", 256, 316 / 0.96 + 590 / 1.2),
+        ("trn2", 512, 590 / 1.2),
     ],
 )
 def test_vector_and_scalar_take_turns_at_psum(target, second, want):
@@ -158,10 +160,15 @@ def test_traffic_roofline_and_lines(serial):
 
 def test_stalls_account_for_the_skipped_iterations(serial):
     compute, store, load = serial.stalls
-    assert (store.line, store.seconds) == (line_of(one_buffer, "src=rows"), ns(1000 * (1300 + EXP)))
-    assert (load.line, load.seconds) == (line_of(one_buffer, "src=x"), ns(999 * 1300))
+    assert (store.line, store.seconds) == (
+        line_of(one_buffer, "src=rows"),
+        ns(1000 * (OUTER_LATENCY + EXP)),
+    )
+    assert (load.line, load.seconds) == (line_of(one_buffer, "src=x"), ns(999 * OUTER_LATENCY))
     assert "to finish with the bytes of `rows`" in load.cause
-    assert compute.seconds == pytest.approx(1000 * (2 * TRANSFER + EXP - SCALAR) * 1e-9, rel=1e-3)
+    assert compute.seconds == pytest.approx(
+        1000 * (2 * OUTER_TRANSFER + EXP - SCALAR) * 1e-9, rel=1e-3
+    )
     assert compute.cause.startswith("`rows` from dma_copy")
     assert all("give `rows` a second copy" in stall.remedy for stall in serial.stalls)
 
@@ -181,7 +188,7 @@ def test_the_roofline_of_a_matmul_that_uses_half_the_array():
 
     result = placed(kernel).estimate()
     assert (result.seconds, result.roofline_seconds) == (
-        ns((4 * 512 + 470) / 2.4),
+        ns(2 * (4 * 512 + 470) / 2.4),
         ns(2 * 512 / 2.4),
     )
 
@@ -214,7 +221,7 @@ def test_only_other_engines_wait_for_a_product_to_leave_the_array():
             nisa.nc_matmul(dst=total, stationary=operand, moving=operand, accumulate=k > 0)
         nisa.tensor_copy(dst=pinned((128, 128), 512), src=total)
 
-    assert placed(kernel).estimate().seconds == ns((3 * 128 + 470) / 2.4 + (128 + 170) / 0.96)
+    assert placed(kernel).estimate().seconds == ns((3 * 128 + 128 + 470) / 2.4 + (128 + 170) / 0.96)
 
 
 @pytest.mark.parametrize(
@@ -233,8 +240,9 @@ def test_the_scalar_engine_loads_a_table_for_another_group_of_functions(function
                 nisa.activation(dst=tile(slot), op=function, data=tile(4))
 
     estimate = placed(kernel).estimate()
-    assert estimate.busy["scalar"] == ns(1200 * SCALAR + loads * 1283)
-    assert estimate.seconds == ns(1200 * SCALAR + loads * 1283 + SCALAR_WAIT)
+    busy = 1200 * SCALAR - 400 * functions.count(nl.copy) * 112 / 1.2 + loads * 1283
+    assert estimate.busy["scalar"] == ns(busy)
+    assert estimate.seconds == ns(busy + SCALAR_WAIT)
     assert sum(line.count for line in estimate.lines) == 1200
     assert any("table" in advice.problem for advice in estimate.advice) == bool(loads)
 
@@ -254,6 +262,26 @@ def test_gpsimd_takes_as_long_to_start_a_copy_as_an_iota():
         nisa.tensor_copy(dst=tile(0)[:, :1], src=tile(1)[:, :1], engine=nisa.engine.gpsimd)
 
     assert placed(kernel).estimate().seconds == ns(151 / 1.2)
+
+
+def test_a_short_product_does_not_wait_for_the_latency_of_a_long_one():
+    def kernel():
+        operand = pinned((128, 512), 0, nl.bfloat16)
+        total = nl.ndarray((128, 512), nl.float32, buffer=nl.psum)
+        nisa.nc_matmul(total, operand[:, :128], operand, accumulate=False)
+        for _ in nl.static_range(16):
+            nisa.nc_matmul(total[:, :64], operand[:, :128], operand[:, :64], accumulate=True)
+
+    assert placed(kernel).estimate().seconds == ns((512 + 16 * 64 + 64 + 470) / 2.4)
+
+
+def test_the_inputs_of_a_product_are_free_before_it_leaves_the_array():
+    def kernel():
+        total = nl.ndarray((128, 512), nl.float32, buffer=nl.psum)
+        nisa.nc_matmul(total, tile(0)[:, :128], tile(0)[:, :512])
+        fill(tile(0))
+
+    assert placed(kernel).estimate().seconds == ns(4 * 512 / 2.4 + FILL)
 
 
 def test_two_inputs_in_different_memories_are_read_at_once():

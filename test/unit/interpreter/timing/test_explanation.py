@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from advised_drafts import DRAFTS
-from estimate_helpers import EXP, LATENCY, MOVE, SCALAR, N, X, exp, fill, ns, tile
+from estimate_helpers import EXP, MOVE, OUTER_LATENCY, SCALAR, N, X, exp, fill, ns, tile
 from helpers import hbm, line_of, pinned, ramp
 from workloads import fetch, sbuf
 
@@ -35,8 +35,8 @@ def test_following_the_first_advice_gains(name):
         assert before.roofline_seconds == after.roofline_seconds <= after.seconds
         # Two engines that are both nearly full hold each other up, which no path foretells.
         is_contended = sorted(after.busy.values())[-2] > 0.8 * after.seconds
-        share = 0.85 if is_contended else 0.9
-        assert before.seconds - after.seconds > share * before.advice[0].seconds
+        reached = max(after.busy.values()) if is_contended else after.seconds
+        assert before.seconds - reached > 0.9 * before.advice[0].seconds
         for ours in ("auto_pipeline", "multi_buffer", "stage", "nki-"):
             assert all(ours not in each.remedy for each in (*before.advice, *before.stalls))
 
@@ -120,8 +120,8 @@ def test_what_both_cores_need_is_no_fault_of_either():
     assert "`x` is read twice" in estimate.explain()
     assert not any("`x`" in advice.problem for advice in estimate.advice)
     assert [(stall.core, stall.seconds) for stall in estimate.stalls] == [
-        (0, ns(LATENCY)),
-        (1, ns(LATENCY)),
+        (0, ns(OUTER_LATENCY)),
+        (1, ns(OUTER_LATENCY)),
     ]
 
 
@@ -137,7 +137,7 @@ def test_the_path_runs_through_the_queue_and_not_through_what_was_busy_meanwhile
     work = [(s.engine, s.seconds) for s in estimate.critical_path if s.activity == "work"]
     assert work == [("dma", ns(4 * MOVE)), ("dma", ns(MOVE)), ("scalar", ns(SCALAR))]
     assert estimate.critical_path[0].line == line_of(kernel, "src=x[i]")
-    assert estimate.seconds == ns(5 * MOVE + LATENCY + EXP)
+    assert estimate.seconds == ns(5 * MOVE + OUTER_LATENCY + EXP)
 
 
 def test_the_path_accounts_for_the_iterations_that_are_skipped():
@@ -148,7 +148,7 @@ def test_the_path_accounts_for_the_iterations_that_are_skipped():
 
     estimate = estimated(kernel, (500, 128, N))
     assert [share.seconds for share in estimate.critical_path[:3]] == pytest.approx(
-        [500e-9 * each for each in (MOVE, SCALAR, LATENCY)], rel=0.01
+        [500e-9 * each for each in (MOVE, SCALAR, OUTER_LATENCY)], rel=0.01
     )
     assert "alternate between iterations" in estimate.advice[0].remedy
 
@@ -191,7 +191,8 @@ def one_tile(x, is_advised):
     out, count = hbm(x.shape), 1 if is_advised else 8
     for i in range(0, 8, count):
         rows = fetch(x[nl.ds(i, count)].permute((1, 0, 2)))
-        nisa.tensor_tensor(dst=rows, data1=rows, data2=rows, op=nl.multiply)
+        for op in nl.multiply, nl.add:
+            nisa.tensor_tensor(dst=rows, data1=rows, data2=rows, op=op)
         nisa.dma_copy(dst=out[nl.ds(i, count)].permute((1, 0, 2)), src=rows)
     return out
 

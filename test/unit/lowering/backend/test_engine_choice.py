@@ -30,7 +30,8 @@ def copies(x, **engine):
 def test_copies_are_shared_with_the_scalar_engine(target, gigahertz):
     x = strange(128, 512)
     busy = lowered(copies, [x], x, target=target).estimate().busy
-    assert round(busy["scalar"] * gigahertz * 1e9) in (572, 2 * 572)
+    each = 512 + (60 if target == "trn1" else 112)
+    assert round(busy["scalar"] * gigahertz * 1e9) in (each, 2 * each)
     assert busy["vector"] > 0
 
 

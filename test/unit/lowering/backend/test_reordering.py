@@ -26,7 +26,7 @@ def test_an_engine_works_ahead_while_it_waits(passes, ordered, fills):
             return body(x)
 
     estimate = nki.jit(kernel).trace(ramp(128, 2048)).lower(passes).estimate()
-    nanoseconds = 128 * 8192 / 368 + 1300 + (fills * 2108 + 110) / 0.96
+    nanoseconds = 128 * 8192 / 368 + 590 + 1300 + (fills * 2108 + 110) / 0.96
     assert estimate.seconds == pytest.approx(nanoseconds * 1e-9, rel=1e-5)
 
 

@@ -34,7 +34,7 @@ def after_every_step(program, kinds):
 
 def test_random_chains_keep_their_bits():
     fired, exact = set(), [kind for kind in INSTRUCTION_TRANSFORMS if kind.EXACT]
-    for case in map(random_chain, (2, 9, 13, 33)):
+    for case in map(random_chain, (0, 2, 9, 13, 33)):
         changed, names = after_every_step(traced := case.trace(), exact)
         got, want = (results(program, case, reference=True) for program in (changed, traced))
         assert all(map(same_bits, got, want)), case

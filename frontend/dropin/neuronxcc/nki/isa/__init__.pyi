@@ -56,8 +56,8 @@ def activation(op: object, data: object, *, bias: object = None, scale: object =
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 220 ns on trn1, 257 ns on trn2, 257 ns on trn3.
-    - P=128, F=512, float32: 540 ns on trn1, 630 ns on trn2, 630 ns on trn3.
+    - P=128, F=64, float32: 220 ns on trn1, 520 ns on trn2, 520 ns on trn3.
+    - P=128, F=512, float32: 540 ns on trn1, 893 ns on trn2, 893 ns on trn3.
     """
 
 def activation_reduce(op: object, data: object, *, reduce_op: object, reduce_res: object, bias: object = None, scale: object = 1.0, mask: object = None, dtype: object = None, name: str | None = None) -> Tensor:
@@ -80,8 +80,8 @@ def activation_reduce(op: object, data: object, *, reduce_op: object, reduce_res
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 220 ns on trn1, 257 ns on trn2, 257 ns on trn3.
-    - P=128, F=512, float32: 540 ns on trn1, 630 ns on trn2, 630 ns on trn3.
+    - P=128, F=64, float32: 220 ns on trn1, 520 ns on trn2, 520 ns on trn3.
+    - P=128, F=512, float32: 540 ns on trn1, 893 ns on trn2, 893 ns on trn3.
     """
 
 def affine_select(pred: object, on_true_tile: object, on_false_value: float, *, mask: object = None, dtype: object = None, name: str | None = None) -> Tensor:
@@ -377,8 +377,8 @@ def reciprocal(data: object, *, mask: object = None, dtype: object = None, name:
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 202 ns on trn1, 596 ns on trn2, 477 ns on trn3.
-    - P=128, F=512, float32: 1.24 us on trn1, 4.33 us on trn2, 3.46 us on trn3.
+    - P=128, F=64, float32: 202 ns on trn1, 462 ns on trn2, 370 ns on trn3.
+    - P=128, F=512, float32: 1.24 us on trn1, 3.26 us on trn2, 2.61 us on trn3.
     """
 
 def scalar_tensor_tensor(*, data: object, op0: object, operand0: object, op1: object, operand1: object, reverse0: bool = False, reverse1: bool = False, mask: object = None, dtype: object = None, name: str | None = None) -> Tensor:
@@ -399,8 +399,8 @@ def scalar_tensor_tensor(*, data: object, op0: object, operand0: object, op1: ob
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 221 ns on trn1, 258 ns on trn2, 207 ns on trn3.
-    - P=128, F=512, float32: 1.02 us on trn1, 1.19 us on trn2, 953 ns on trn3.
+    - P=128, F=64, float32: 221 ns on trn1, 192 ns on trn2, 153 ns on trn3.
+    - P=128, F=512, float32: 1.02 us on trn1, 658 ns on trn2, 527 ns on trn3.
     """
 
 def select_reduce(*, dst: object, predicate: object, on_true: object, on_false: object, reduce_res: object = None, reduce_cmd: ReduceCommand = ..., reduce_op: Any = ..., reverse_pred: bool = False, mask: object = None, dtype: object = None) -> None:
@@ -506,8 +506,8 @@ def tensor_copy_predicated(*, src: object, dst: object, predicate: object, rever
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32 and uint8: 168 ns on trn1, 196 ns on trn2, 157 ns on trn3.
-    - P=128, F=512, float32 and uint8: 968 ns on trn1, 1.13 us on trn2, 903 ns on trn3.
+    - P=128, F=64, float32 and uint8: 168 ns on trn1, 129 ns on trn2, 103 ns on trn3.
+    - P=128, F=512, float32 and uint8: 968 ns on trn1, 596 ns on trn2, 477 ns on trn3.
     """
 
 def tensor_partition_reduce(op: object, data: object, *, mask: object = None, dtype: object = None, name: str | None = None) -> Tensor:
@@ -635,8 +635,8 @@ def tensor_tensor(data1: object, data2: object, op: object, *, engine: Engine = 
 
     Cost, as the estimated time that the engine is busy:
 
-    - P=128, F=64, float32: 168 ns on trn1, 196 ns on trn2, 157 ns on trn3.
-    - P=128, F=512, float32: 968 ns on trn1, 1.13 us on trn2, 903 ns on trn3.
+    - P=128, F=64, float32: 168 ns on trn1, 129 ns on trn2, 103 ns on trn3.
+    - P=128, F=512, float32: 968 ns on trn1, 596 ns on trn2, 477 ns on trn3.
     """
 
 def tensor_tensor_scan(data0: object, data1: object, initial: object, op0: object, op1: object, reverse0: bool = False, reverse1: bool = False, *, mask: object = None, dtype: object = None, name: str | None = None) -> Tensor:
