@@ -200,7 +200,7 @@ def test_each_stall_leads_to_its_own_instruction_and_cause(tab, show):
         if awaited := re.search(r"\w+ at \S+", stall.cause):
             assert awaited[0] in text_of(tab, "#details")
         else:
-            assert f"on {stall.core}: sync DGE" in text_of(tab, "#details")
+            assert f"on {stall.core}: gpsimd" in text_of(tab, "#details")
 
 
 def test_a_finding_shows_its_tile_on_its_core_and_its_line_in_a_low_window(tab, show):
@@ -256,3 +256,14 @@ def test_findings_are_shown_for_a_program_that_cannot_be_timed(tab, show):
     assert "no timeline" in text_of(tab, "#failure")
     click_on(tab, ".entry")
     assert "nl.exp" in text_of(tab, ".line.chosen")
+
+
+@pytest.mark.parametrize(("size", "part"), [((1280, 330), ""), ((900, 500), " > .link")])
+def test_a_stall_brings_its_line_into_a_low_window(tab, show, size, part):
+    """A narrow page has room for the chart or the line, and the stall's place leads to the line."""
+    timed = show(function_of(placed(cores=2)))
+    tab.resize(*size)
+    click_on(tab, "#tabs button", "Stalls")
+    for number in (0, len(timed.estimate.stalls) - 1):
+        click_on(tab, f".entry:nth-child({number + 1}){part}")
+        assert is_in_view(tab, ".line.chosen")

@@ -85,7 +85,10 @@ function showSelection() {
 }
 
 function listRow(tag, body, site, action) {
-  const link = button("link", placeName(site), () => row.click());
+  const link = button("link", placeName(site), () => {
+    row.click();
+    showChosenLine();
+  });
   const row = element("div", "entry", tag, body, link);
   row.addEventListener("click", () => {
     action();
