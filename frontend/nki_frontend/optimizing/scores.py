@@ -78,6 +78,7 @@ def _moved(speeds: Speeds, overheads: float, bandwidth: float) -> Speeds:
         speeds,
         dependent_cycles=round(speeds.dependent_cycles * overheads),
         access_cycles=round(speeds.access_cycles * overheads),
+        scalar_access_cycles=round(speeds.scalar_access_cycles * overheads),
         array_drain_cycles=round(speeds.array_drain_cycles * overheads),
         dma_latency_seconds=speeds.dma_latency_seconds * overheads,
         hardware_descriptor_seconds=speeds.hardware_descriptor_seconds * overheads,
