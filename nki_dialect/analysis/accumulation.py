@@ -19,6 +19,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from xdsl.ir import Block, SSAValue
@@ -54,17 +55,19 @@ class WrittenRegion(NamedTuple):
         return WrittenRegion(partition, self.rows, start, self.shape, self.strides)
 
     def may_overlap(self, other: WrittenRegion) -> bool:
-        (low, high), (other_low, other_high) = self._bounds(), other._bounds()
+        below, above = _reach(self.strides, self.shape)
+        other_below, other_above = _reach(other.strides, other.shape)
         return (
             self.partition < other.partition + other.rows
             and other.partition < self.partition + self.rows
-            and low <= other_high
-            and other_low <= high
+            and self.start + below <= other.start + other_above
+            and other.start + other_below <= self.start + above
         )
 
-    def _bounds(self) -> tuple[int, int]:
-        below, above = reach(zip(self.strides, self.shape, strict=True))
-        return self.start + below, self.start + above
+
+@lru_cache(maxsize=256)
+def _reach(strides: tuple[int, ...], shape: tuple[int, ...]) -> tuple[int, int]:
+    return reach(zip(strides, shape, strict=True))
 
 
 def accumulates(op: Instruction) -> bool:

@@ -69,13 +69,13 @@ class NativeFunction:
 
     def __init__(self) -> None:
         self._lines = ["entry:"]
-        self._declarations: dict[str, None] = {}
+        self.declarations: dict[str, None] = {}
         self._serials = itertools.count()
         self._block = "entry"
 
     def text(self, name: str) -> str:
         head = f"define void @{name}(ptr %a, ptr %p, ptr %w) nounwind {{"
-        return "\n".join([*self._declarations, head, *self._lines, "ret void", "}"])
+        return "\n".join([head, *self._lines, "ret void", "}"])
 
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
@@ -116,7 +116,7 @@ class NativeFunction:
     def call(self, name: str, result: Value | None, *arguments: Value) -> Value:
         """Call a function whose result has the type of `result`."""
         kind = result.type if result else "void"
-        self._declarations[f"declare {kind} @{name}({', '.join(a.type for a in arguments)})"] = None
+        self.declarations[f"declare {kind} @{name}({', '.join(a.type for a in arguments)})"] = None
         instruction = f"call {kind} @{name}({', '.join(map(str, arguments))})"
         if result:
             return self.value(result.element, result.lanes, instruction)

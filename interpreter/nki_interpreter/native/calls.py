@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from array import array
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from nki_interpreter.native.assembly import NativeFunction
-from nki_interpreter.native.jit import compile_kernel
+from nki_interpreter.native.jit import compile_kernels
 
 LEAST_SHARE = 4e-6
 """In seconds. To hand less to another thread costs more than it saves."""
@@ -22,10 +22,15 @@ class Source(Hashable, Protocol):
     def write(self, k: NativeFunction) -> None: ...
 
 
-@cache
-def address_of(source: Source) -> int:
-    source.write(kernel := NativeFunction())
-    return compile_kernel(kernel)
+_addresses: dict[Source, int] = {}
+
+
+def compile_sources(sources: Iterable[Source]) -> None:
+    """A call can be described only after this."""
+    if new := {source: NativeFunction() for source in sources if source not in _addresses}:
+        for source, kernel in new.items():
+            source.write(kernel)
+        _addresses.update(zip(new, compile_kernels(list(new.values())), strict=True))
 
 
 class LoopDimension(NamedTuple):
@@ -67,10 +72,10 @@ class NativeCall:
 
     @cached_property
     def description(self) -> array[int]:
-        """As `driver.ll` reads it. This compiles the kernels."""
+        """As `driver.ll` reads it."""
         axes = [axis for axis in reversed(self.axes) if axis.size > 1]
-        words = [address_of(self.source), len(self.offsets), len(axes), self.grain]
+        words = [_addresses[self.source], len(self.offsets), len(axes), self.grain]
         for size, strides in axes:
             words += size, *strides, *[0] * (len(self.offsets) - len(strides))
-        words += (item if isinstance(item, int) else address_of(item) for item in self.parameters)
+        words += (item if isinstance(item, int) else _addresses[item] for item in self.parameters)
         return array("q", words)

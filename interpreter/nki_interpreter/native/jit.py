@@ -8,6 +8,7 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -94,6 +95,9 @@ def compile_module(text: str, *functions: str) -> list[int]:
         return list(map(compiler.engine.get_function_address, functions))
 
 
-def compile_kernel(kernel: NativeFunction) -> int:
-    name = f"nki_kernel_{next(_SERIALS)}"
-    return compile_module(kernel.text(name), name)[0]
+def compile_kernels(kernels: Sequence[NativeFunction]) -> list[int]:
+    """In one module, since each has a cost of its own."""
+    names = [f"nki_kernel_{next(_SERIALS)}" for _ in kernels]
+    declarations = dict.fromkeys(line for kernel in kernels for line in kernel.declarations)
+    definitions = map(NativeFunction.text, kernels, names)
+    return compile_module("\n".join([*declarations, *definitions]), *names)

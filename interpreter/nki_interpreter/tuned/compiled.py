@@ -13,11 +13,11 @@ from collections.abc import Hashable, Iterable
 from nki_dialect.ir import dtypes
 from nki_dialect.ops.fields import Use
 from nki_interpreter.native import jit
-from nki_interpreter.native.calls import Source
+from nki_interpreter.native.calls import Source, compile_sources
 from nki_interpreter.native.expression_graph import Unsupported
 from nki_interpreter.semantics import Compute, Direct, Move
 from nki_interpreter.tuned.fuse import fuse, may_fuse
-from nki_interpreter.tuned.plan import Node, Step, executions
+from nki_interpreter.tuned.plan import Node, Step, executions, steps
 from nki_interpreter.tuned.products import multiplying, multiplying_scaled, transposing
 from nki_interpreter.tuned.recipes import Recipe, copying, pointwise, scanning
 
@@ -37,7 +37,7 @@ _NUMPY_FACTOR = 4
 
 
 def choose_recipes(body: list[Node]) -> dict[Step, Recipe]:
-    """This also fuses chains in `body`."""
+    """This also fuses chains in `body`, and compiles the kernels."""
     setting, counts = jit.compile_setting(), list(executions(body))
     if setting == "never" or (setting == "auto" and _takes_less(counts, _WORTH_STARTING)):
         return {}
@@ -64,6 +64,8 @@ def choose_recipes(body: list[Node]) -> dict[Step, Recipe]:
     busy = (step for step, count in counts if step in recipes and count * _elements(step) >= least)
     if candidates := set(filter(may_fuse, busy)):
         fuse(body, recipes, candidates)
+    used = dict.fromkeys(recipes[step] for step in steps(body) if step in recipes)
+    compile_sources(source for recipe in used for source in recipe.sources())
     return recipes
 
 

@@ -29,9 +29,9 @@ from nki_interpreter.semantics.forms import ACCUMULATE
 from nki_interpreter.tuned.contract import summed_operands
 from nki_interpreter.tuned.plan import DST, Buffer, BufferRole, Declare, Node, Step, View, steps
 
-LARGE_PRODUCT = 1 << 27
+LARGE_PRODUCT = 1 << 28
 """In terms. A few milliseconds' work repays waking the threads of BLAS."""
-_LEAST_SIDE = 8
+_LEAST_SIDE = 16
 """A thinner product takes as long, since it waits for memory."""
 _LEAST_REUSE = 256
 """How often each element must be used, to repay a copy of an operand."""
