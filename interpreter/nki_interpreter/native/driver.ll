@@ -1,6 +1,6 @@
 ; Runs a table of calls. Everything is counted in words of 64 bits.
 ;
-; table        its slots, and then records up to one whose description is null
+; table        its slots, what each grows by in a round, and records up to a null description
 ; record       description, first task, end of the tasks, and for each operand a slot and a
 ;              constant, whose sum is its address
 ; description  kernel, operands, axes, grain, for each axis its size and each operand's stride,
@@ -156,17 +156,22 @@ exit:
 }
 
 ; A run that finds the board taken by another thread's does all its tasks itself.
-define void @nki_run(ptr %table, ptr %first.record, ptr %board, ptr %workspace) nounwind {
+define void @nki_run(ptr %table, i64 %slots, ptr %board, ptr %workspace, i64 %rounds) nounwind {
 entry:
+  %growths = getelementptr i64, ptr %table, i64 %slots
+  %first.record = getelementptr i64, ptr %growths, i64 %slots
   %owner = getelementptr i64, ptr %board, i64 16
   %outcome = cmpxchg ptr %owner, i64 0, i64 1 acquire monotonic
   %owns = extractvalue {i64, i1} %outcome, 1
+  br label %round
+round:
+  %done = phi i64 [1, %entry], [%more.done, %grow]
   br label %next
 next:
-  %record = phi ptr [%first.record, %entry], [%following, %alone], [%following, %together]
+  %record = phi ptr [%first.record, %round], [%following, %alone], [%following, %together]
   %description = load ptr, ptr %record
   %at.end = icmp eq ptr %description, null
-  br i1 %at.end, label %finish, label %call
+  br i1 %at.end, label %again, label %call
 call:
   %operands = call i64 @word(ptr %description, i64 1)
   %grain = call i64 @word(ptr %description, i64 3)
@@ -186,6 +191,20 @@ together:
   %shares = add i64 %whole, 1
   call void @share(ptr %table, ptr %record, i64 %shares, ptr %board, ptr %workspace)
   br label %next
+again:
+  %is.last = icmp sge i64 %done, %rounds
+  %more.done = add i64 %done, 1
+  br i1 %is.last, label %finish, label %grow
+grow:
+  %n = phi i64 [0, %again], [%next.n, %grow]
+  %slot = getelementptr i64, ptr %table, i64 %n
+  %old = load i64, ptr %slot
+  %growth = call i64 @word(ptr %growths, i64 %n)
+  %new = add i64 %old, %growth
+  store i64 %new, ptr %slot
+  %next.n = add i64 %n, 1
+  %grown = icmp eq i64 %next.n, %slots
+  br i1 %grown, label %round, label %grow
 finish:
   br i1 %owns, label %release, label %exit
 release:

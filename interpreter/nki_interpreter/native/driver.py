@@ -59,8 +59,9 @@ class Driver:
     def __init__(self) -> None:
         text = Path(__file__).with_name("driver.ll").read_text(encoding="utf-8")
         run, assist = compile_module(text, "nki_run", "nki_help")
-        self.run = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 4)(run)
-        self._help = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 2, ctypes.c_int64)(assist)
+        pointer, word = ctypes.c_void_p, ctypes.c_int64
+        self.run = ctypes.CFUNCTYPE(None, pointer, word, pointer, pointer, word)(run)
+        self._help = ctypes.CFUNCTYPE(None, pointer, pointer, word)(assist)
         self._board = aligned_bytes(8 * _BOARD_WORDS).view(np.int64)
         self.board = self._board.ctypes.data
         self._start_afresh()
@@ -139,18 +140,23 @@ class CallTable:
         self.seconds += call.seconds * len(tasks) / call.tasks
         self._is_shared |= len(tasks) > call.grain
 
-    def runner(self, crew: Crew) -> Callable[[], None]:
-        words = array("q", [0] * len(self._slots) + self._records + [0])
+    def runner(self, crew: Crew, advance: Callable[[], None] | None = None) -> Callable[..., None]:
+        """With `advance`, which moves every place by a fixed step, it takes a number of rounds."""
+        count = len(self._slots)
+        words = array("q", [0] * 2 * count + self._records + [0])
         variables = [(slot, variable) for variable, slot in self._slots.items() if variable]
         team, is_shared = driver(), self._is_shared
-        start = words.buffer_info()[0]
-        arguments = start, start + 8 * len(self._slots), team.board, crew.workspace
+        arguments = words.buffer_info()[0], count, team.board, crew.workspace
 
-        def run(_pointed_to: object = self._descriptions) -> None:
+        def run(rounds: int = 1, _pointed_to: object = self._descriptions) -> None:
             for slot, variable in variables:
                 words[slot] = variable()
+            if advance:
+                advance()
+                for slot, variable in variables:
+                    words[count + slot] = variable() - words[slot]
             if is_shared and crew.helpers:
                 team.wake(crew.helpers)
-            team.run(*arguments)
+            team.run(*arguments, rounds)
 
         return run

@@ -39,7 +39,7 @@ from nki_interpreter.native.layout import common_axes, in_memory_order
 LANES = 16
 """The same on every host, so that a row is summed in the same order on each."""
 _SECONDS_PER_BYTE, _SECONDS_PER_NODE = 1.5e-11, 1e-11
-_ROWS_AHEAD = 8
+_ROWS_AHEAD, _LONGEST_PREFETCHED = 8, 1024
 _LONGEST_TASK = 16 * LEAST_SHARE
 
 
@@ -192,7 +192,8 @@ class _RowWriter:
         }
         self.reductions = [n for n, node in enumerate(self.nodes) if node.operation == REDUCE]
         is_copy = all(node.operation in (LOAD, PAIR) for node in self.nodes)
-        self.ahead = _ROWS_AHEAD if is_copy else 1
+        is_short = k.apply("icmp sle", self.width, _LONGEST_PREFETCHED)
+        self.ahead = k.select(is_short, _ROWS_AHEAD if is_copy else 1, word(0))
         self.values: dict[int, Value] = {}
         self.pointers: list[Value] = []
         """To the current row of each operand."""
@@ -258,7 +259,7 @@ class _RowWriter:
             else:
                 place = self.at(node.detail, column)
                 if self.source.walks[node.detail] is Walk.DENSE:
-                    # Rows are often too short and too far apart to be fetched unasked.
+                    # Short rows that lie far apart are not fetched unasked.
                     k.prefetch(k.moved(place, self.row_strides[node.detail], self.ahead))
                 bits = k.load(place, self.element(node.detail), LANES, mask)
                 self.values[number] = self.decoded(node, bits)

@@ -17,6 +17,7 @@ from dataclasses import replace
 from xdsl.ir import SSAValue
 
 from nki_dialect.analysis.ranges import Ranges
+from nki_dialect.ir import dtypes
 from nki_dialect.ir.affine import Expr
 from nki_interpreter.semantics import Compute, Move
 from nki_interpreter.tuned.contract import summed_operands
@@ -38,10 +39,10 @@ from nki_interpreter.tuned.plan import (
 
 _CACHE_BYTES = 1 << 20
 """A batch that works on more than this costs more in cache misses than it saves in calls."""
-_STREAMED_BYTES = 16 << 20
-"""A lone step hands nothing on, and gains from long rows."""
-_MERGED_BYTES = 128 << 20
-"""Matmuls that share an operand become one in `gemm`, which gains from being large."""
+_MOST_BYTES = 128 << 20
+"""A lone step gains from long rows, and matmuls that share an operand become one in `gemm`."""
+_CONVERTED_BYTES = 16 << 20
+"""For a lone step whose operands NumPy would need as float32 first."""
 _TERMS_PER_ELEMENT = 128
 """With so many for each element that is written, the cache matters little to the other steps."""
 
@@ -53,9 +54,11 @@ def batch(loop: PlannedLoop, ranges: Ranges) -> list[Node] | None:
         return None
     local = {node.buffer for node in nodes if isinstance(node, Declare)}
     views = [view for node in nodes if isinstance(node, Step) for view in node.views.values()]
-    room = _STREAMED_BYTES if len(nodes) == 1 else _CACHE_BYTES
+    room = _CACHE_BYTES
+    if len(nodes) == 1:
+        room = _MOST_BYTES if all(v.dtype is dtypes.float32 for v in views) else _CONVERTED_BYTES
     if _repays_merging(loop, local, ranges):
-        room, views = _MERGED_BYTES, [view for view in views if _varies(view, loop, local)]
+        room, views = _MOST_BYTES, [view for view in views if _varies(view, loop, local)]
     size = min(trips, room // max(1, _working_bytes(views, local)) or 1)
     if not any(map(_needs_cache, nodes)):
         size = trips

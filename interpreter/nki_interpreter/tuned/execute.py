@@ -20,7 +20,7 @@ from nki_interpreter.memory import (
     fill_undefined,
     starting_byte,
 )
-from nki_interpreter.native.driver import thread_count
+from nki_interpreter.native.driver import LONGEST_TABLE, CallTable, thread_count
 from nki_interpreter.parts import Shared
 from nki_interpreter.recycling import aligned_bytes
 from nki_interpreter.semantics.scalars import scalar_function
@@ -42,6 +42,7 @@ from nki_interpreter.tuned.steps import bind_step
 from nki_interpreter.tuned.tables import BoundCall, bind_recipe, tabled
 
 _STEPS_PER_REPORT = 64
+_LEAST_ROUNDS, _SECONDS_PER_ROUND = 3, 1e-6
 
 
 def work_of(nodes: Sequence[Node]) -> int:
@@ -128,7 +129,8 @@ class BoundPlan:
 
     def _metered_loop(self, node: PlannedLoop | PlannedWhile) -> Action:
         if isinstance(node, PlannedLoop) and node.trips is not None:
-            return self._loop(node, self._metered_block(node.body))
+            tight = self._tight_loop(node, work_of(node.body))
+            return tight or self._loop(node, self._metered_block(node.body))
         whole = left = work_of([node])
 
         def report_a_share() -> None:
@@ -159,7 +161,7 @@ class BoundPlan:
             case Assign():
                 return self._assign(node)
             case PlannedLoop():
-                return self._loop(node, self._block(node.body))
+                return self._tight_loop(node) or self._loop(node, self._block(node.body))
             case PlannedBranch():
                 return self._branch(node)
             case PlannedWhile():
@@ -220,6 +222,39 @@ class BoundPlan:
                     action()
 
         return loop
+
+    def _tight_loop(self, node: PlannedLoop, work: int = 0) -> Action | None:
+        """Many short iterations of compiled steps run with no Python between them."""
+        trips, table, state = node.trips or 0, CallTable(), self._state
+        if trips < _LEAST_ROUNDS or not all(self._moves_evenly(n, node.index) for n in node.body):
+            return None
+        for part in chain.from_iterable(map(self._parts, node.body)):
+            if not isinstance(part, BoundCall):
+                return None
+            table.add(part.call, range(part.call.tasks), part.places)
+        rounds = int(LONGEST_TABLE / (table.seconds + _SECONDS_PER_ROUND))
+        if not table.seconds or rounds < _LEAST_ROUNDS:
+            return None
+        lower, values, slot = state.index(node.lower), state.values, state.slot(node.index)
+
+        def advance() -> None:
+            values[slot] += node.step
+
+        run = table.runner(state.crew, advance)
+
+        def loop() -> None:
+            for done in range(0, trips, rounds):
+                values[slot] = lower() + done * node.step
+                run(count := min(rounds, trips - done))
+                self._report(count * work)
+
+        return loop
+
+    def _moves_evenly(self, node: Node, index: SSAValue) -> bool:
+        if not isinstance(node, Step) or node not in self._recipes:
+            return isinstance(node, Declare)
+        places = [*node.indices.values(), *(view.start for view in node.views.values())]
+        return all(place.slope(index) is not None for place in places)
 
     def _branch(self, node: PlannedBranch) -> Action:
         holds = self._condition(node)

@@ -321,3 +321,25 @@ def test_ctrl_c_ends_a_run_and_its_helpers(monkeypatch):
         time.sleep(0.01)
     assert driver().is_asleep
     assert_array_equal(run(x, np.int32([[1]])), np.ones_like(x))
+
+
+@pytest.mark.parametrize("longest", [0.02, 4e-6])
+def test_a_loop_that_carries_a_value_runs_without_python(longest, monkeypatch):
+    def kernel(x):
+        out, total, position = hbm(x.shape), sbuf((4, 2)), sbuf((4, 1))
+        nisa.memset(total, 0.0)
+        for i in nl.sequential_range(20, -1, -2):
+            nisa.iota(position, [[0, 1]], offset=i)
+            nisa.scalar_tensor_tensor(
+                total, total, nl.add, position, nl.add, fetch(x[:, i : i + 2])
+            )
+            nisa.dma_copy(out[:, i : i + 2], total)
+        return out
+
+    monkeypatch.setattr("nki_interpreter.tuned.execute.LONGEST_TABLE", longest)
+    rounds, run = [], driver().run
+    monkeypatch.setattr(driver(), "run", lambda *given: rounds.append(given[-1]) or run(*given))
+    x = ramp(4, 11, 2)
+    want = (x + np.arange(0, 22, 2)[:, None])[:, ::-1].cumsum(axis=1)[:, ::-1]
+    assert_array_equal(result_of(kernel, x.reshape(4, 22)), want.reshape(4, 22))
+    assert max(rounds) == (11 if longest == 0.02 else 3)
