@@ -24,6 +24,8 @@ from nki_frontend.launch.frameworks import is_in_dynamo, is_recorded_by_torch
 from nki_frontend.launch.launch import Launch
 from nki_frontend.launch.options import Options, inlining, launch_grid, read_options, unsupported
 from nki_frontend.launch.pickling import name_through_wrappers
+from nki_frontend.launch.sandbox.classes import Admit
+from nki_frontend.launch.sandbox.gate import Admissible
 from nki_frontend.launch.schedule import edges_of
 from nki_frontend.program import Program
 from nki_interpreter.stepping.dumps import Dump
@@ -56,7 +58,7 @@ class JitOptions(TypedDict, total=False):
     show_compiler_tb: bool
 
 
-class Kernel:
+class Kernel(Admissible):
     """A Python function that describes a kernel. Make one with `nki.jit`."""
 
     __wrapped__: Callable[..., Any]
@@ -114,6 +116,12 @@ class Kernel:
 
     def _launch(self, args: tuple[object, ...], kwargs: dict[str, object]) -> Launch:
         return Launch(self._contract, self._options, args, kwargs)
+
+    def _copy_through(self, admit: Admit) -> Kernel:
+        twin = object.__new__(Kernel)
+        twin._options, twin._contract = self._options, self._contract.of(admit(self.__wrapped__))
+        twin.__name__, twin.__wrapped__ = self.__name__, twin._contract.function
+        return twin
 
     def _decorated(self, added: Options) -> Self:
         return self._with(**self._options.merged(added)._asdict())

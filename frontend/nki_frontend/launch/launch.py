@@ -39,7 +39,7 @@ from nki_frontend.launch.habits import explaining_slips
 from nki_frontend.launch.options import Options
 from nki_frontend.launch.partial_run import LiveValues
 from nki_frontend.launch.results import Skeleton
-from nki_frontend.launch.sandbox import check_result, sandboxed
+from nki_frontend.launch.sandbox.gate import check_result, sandboxed
 from nki_frontend.launch.schedule import check_schedule
 from nki_frontend.launch.signatures import describe_parameters, describe_result
 from nki_frontend.launch.tensors import check_has_data, data_of, is_tensor, memory_of, type_of
@@ -213,9 +213,10 @@ class Launch:
     def _bound_to(self, inputs: Sequence[NkiTensor], recorder: Recorder) -> Callable[[], object]:
         given = list(map(Tensor, inputs)) if self._options.is_classic else inputs
         call = inspect.BoundArguments(self._call.signature, self._arguments(given))
-        kernel = functools.partial(self._contract.function, *call.args, **call.kwargs)
+        bound = functools.partial(self._contract.function, *call.args, **call.kwargs)
+        kernel: Callable[[], object] = bound
         if isinstance(recorder, SkippingRecorder):
-            kernel, recorder.arguments = sandboxed(kernel), given
+            kernel, recorder.arguments = sandboxed(bound, recorder), given
         return lambda: map_leaves(kernel(), _unwrapped)
 
 

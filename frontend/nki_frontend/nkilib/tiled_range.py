@@ -4,14 +4,14 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from nki_dialect.tracer.recording.ranges import LoopRange, is_called_for_a_loop
-from nki_dialect.tracer.skipping.state import Unchanging
+from nki_dialect.tracer.skipping.state import Stateful
 from nki_frontend.api.objects import NKIObject
 from nki_frontend.nkilib.checks import at_least
 
 __all__ = ["TiledRange", "TiledRangeIterator"]
 
 
-class TiledRangeIterator(Unchanging, NKIObject):
+class TiledRangeIterator(Stateful, NKIObject):
     """One tile. Its offsets count from the start of the whole dimension, even for a subtile."""
 
     def __init__(self, tile_size: int, tile_index: int, start_offset: int, end_offset: int) -> None:
@@ -19,6 +19,9 @@ class TiledRangeIterator(Unchanging, NKIObject):
         self.index = tile_index
         self.start_offset = start_offset
         self.end_offset = end_offset
+
+    def _state(self) -> Iterable[object]:
+        return self.__dict__.items()
 
     def __repr__(self) -> str:
         return (

@@ -1,6 +1,6 @@
 """An allow-list of instructions, with which code can act only on the values that it is given.
 
-It leaves out stores to globals and attributes, class bodies, handlers of exceptions, and `is`
+It leaves out stores to globals, special attributes, class bodies, handlers of exceptions, and `is`
 between values that may be numbers. An instruction that a later Python adds is left out too.
 """
 
@@ -21,25 +21,41 @@ _ALLOWED = (
 )
 _WAYS_OUT = frozenset(("storage", "contents", "depends_on", "dump", "tofile", "ctypes", "at"))
 """Attributes of tensors, instructions, arrays and ufuncs."""
-_PRIVATE = ("_", "gi_")
+_SPECIAL = ("__", "gi_")
+
+
+def may_read(attribute: str) -> bool:
+    is_special = attribute.startswith(_SPECIAL) and attribute != "__name__"
+    return not is_special and attribute not in _WAYS_OUT
 
 
 @lru_cache(maxsize=1024)
 def is_confined(code: Bytecode) -> bool:
     """With the functions that it defines. None of them may assign to a variable outside it."""
+    if code.code.co_qualname.startswith("__create_fn__."):  # which `dataclasses` has written
+        return True
     return _is_confined(code, frozenset(code.code.co_freevars))
 
 
+@lru_cache(maxsize=1024)
+def stored_attributes(code: Bytecode) -> frozenset[str]:
+    own = frozenset(one.argval for one in code.instructions if one.opname == "STORE_ATTR")
+    return own.union(*map(stored_attributes, _defined_in(code)))
+
+
+def _defined_in(code: Bytecode) -> list[Bytecode]:
+    return [Bytecode.of(one) for one in code.code.co_consts if isinstance(one, CodeType)]
+
+
 def _is_confined(code: Bytecode, outside: frozenset[str]) -> bool:
-    inner = (Bytecode.of(one) for one in code.code.co_consts if isinstance(one, CodeType))
     allowed = (_is_allowed(code, position, outside) for position in range(len(code)))
-    return all(allowed) and all(_is_confined(function, outside) for function in inner)
+    return all(allowed) and all(_is_confined(function, outside) for function in _defined_in(code))
 
 
 def _is_allowed(code: Bytecode, position: int, outside: frozenset[str]) -> bool:
     name, argument = code[position].opname, code[position].argval
-    if name in ATTRIBUTE_LOADS:
-        return argument not in _WAYS_OUT and not argument.startswith(_PRIVATE)
+    if name in (*ATTRIBUTE_LOADS, "STORE_ATTR"):
+        return may_read(argument)
     if name == "STORE_DEREF":
         return argument not in outside
     if name == "IS_OP":

@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 _TRIES = 4
 """After so many spans of one iteration in a row, a loop tries ever more rarely."""
+_LONG_LOOP, _LONG_TRACE = 12, 1000
+"""Objects take long to compare, so with them it pays only from so many trips or records on."""
 
 
 _Watched: TypeAlias = dict[int, tuple[Stateful, State]]
@@ -118,6 +120,8 @@ class SkippingRecorder(Recorder):
         super().__init__(target, grid, unroll_plain_loops=unroll_plain_loops)
         self.arguments: Sequence[object] = ()
         """The kernel's tensors, which it may reach through objects that cannot change."""
+        self.has_objects = False
+        """Whether the kernel has classes of its own."""
         self._trials: list[_Trial] = []
         self._misses: Counter[Site] = Counter()
         self._sums: list[_Sum] = []
@@ -147,14 +151,16 @@ class SkippingRecorder(Recorder):
         variables, done = _variables_of(code, position), 0
         while done < len(values):
             left, trial = len(values) - done - variables.outlive, None
-            if frame is not None and left > 1 and self._is_worth_trying(header):
+            if frame is not None and left > 1 and self._is_worth_trying(header, left):
                 trial = self._begin(header, left, kind is None, self._state(frame, variables))
-            value = symbol(values[done], {trial.span: values.step} if trial else {}) + base
+            value = base + (
+                symbol(values[done], {trial.span: values.step}) if trial else values[done]
+            )
             if kind is not None:
                 self.nesting.begin_iteration(header, kind, is_first=not done)
                 self.nesting.note_index(value, values.stop)
             try:
-                yield symbol(*form_of(value), item)
+                yield item(value) if type(value) is int else symbol(*form_of(value), item)
             except GeneratorExit:  # as after `break`
                 if trial is not None:
                     trial.span.count = 1
@@ -169,7 +175,9 @@ class SkippingRecorder(Recorder):
                 trial.span.count -= 1  # the records of the odd one may join the one before
             done += self._end(trial)
 
-    def _is_worth_trying(self, header: Site) -> bool:
+    def _is_worth_trying(self, header: Site, left: int) -> bool:
+        if self.has_objects and left < _LONG_LOOP and self.meter.done < _LONG_TRACE:
+            return False
         misses = self._misses[header] = self._misses[header] + 1
         return misses <= _TRIES or misses.bit_count() == 1
 
@@ -180,7 +188,7 @@ class SkippingRecorder(Recorder):
         return State(
             *[(values[name],) if name in values else () for name in variables.carried],
             *self.arguments,
-            *map(len, (*tables, self.open_scopes, self.open_blocks)),
+            *map(len, (*tables, self.open_scopes, self.open_blocks, self.immutable)),
             *(self.shared_counts.total(), self.has_blocks, masked[0], masked[2] is self.latest),
         )
 

@@ -33,6 +33,10 @@ class Unchanging:
     __slots__ = ()
 
 
+class PlainClass(type):
+    """One that cannot change, and whose objects are nothing but their attributes."""
+
+
 UNCHANGING = (
     *(NkiTensor, Unchanging, IndexTile, IndexGrid, GridMaker, Mask, DynamicSlice, DType),
     *(LoopRange, NkiScalar, NkiInstruction, Cell),
@@ -40,7 +44,7 @@ UNCHANGING = (
 _BY_VALUE = frozenset((int, bool, str, bytes, range, NoneType, EllipsisType))
 _BY_TEXT = (float, complex, np.generic)
 _BY_IDENTITY = {*UNCHANGING, Enum, type, np.dtype, np.ufunc, type(np.max)}
-_OURS = ("nki_dialect.", "nki_frontend.")
+_OURS = ("nki_dialect.", "nki_frontend.api.", "nki_frontend.classic.")
 
 
 class State:
@@ -85,6 +89,8 @@ def _parts_of(value: object) -> Iterable[object]:
         return value._state()
     if not _BY_IDENTITY.isdisjoint(type(value).__mro__):
         return ()
+    if isinstance(type(value), PlainClass):
+        return vars(value).items()
     if isinstance(value, list | tuple | set | frozenset):
         return value
     if isinstance(value, dict):
@@ -101,9 +107,9 @@ def _parts_of(value: object) -> Iterable[object]:
 
 
 def _reach_of(function: FunctionType) -> Iterable[object]:
-    if function.__module__ and function.__module__.startswith(_OURS):
+    if str(function.__globals__.get("__name__")).startswith(_OURS):
         return
-    yield function.__defaults__, function.__kwdefaults__
+    yield function.__defaults__, function.__kwdefaults__, vars(function)
     for cell in function.__closure__ or ():
         try:
             yield cell.cell_contents

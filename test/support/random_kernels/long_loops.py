@@ -20,6 +20,7 @@ _MOST_ITERATIONS = 160
 
 _HEADER = """\
 import math
+from dataclasses import dataclass, field
 import {nki} as nki
 import {nki}.isa as nisa
 import {nki}.language as nl
@@ -28,6 +29,23 @@ from nki_frontend.nkilib.tiled_range import TiledRange
 
 LOG, TABLE, SIZES = [], [3 * n % 11 for n in range(4096)], {{"tile": 4}}
 ticks = iter(range(10**6))
+
+
+@dataclass
+class Cursor:
+    at: int = 0
+    marks: list = field(default_factory=list)
+
+    def moved(self, by):
+        self.at += by
+        return self.at
+
+    @property
+    def ahead(self):
+        return self.at + 4
+
+
+CURSOR = Cursor(8)
 
 
 def shifted(at, by=4):
@@ -45,7 +63,6 @@ def kernel(x):
     kept = nl.zeros((4, 64), nl.float32, buffer=nl.sbuf)
     total = nl.zeros((4, 4), nl.float32, buffer=nl.psum)
     count, seen, last, numbers = 0, [], kept[:, 0:4], iter(range(10**6))
-
     def bump():
         nonlocal count
         count += 1
@@ -144,7 +161,15 @@ _ODD_NUMBERS = (
     ),
     *("count", "bump()", "len(seen)", "next(numbers)", "list(zip(numbers, [0]))[0][0]"),
 )
-_EFFECTS = ("counted({a})", "next(ticks) % 50", "len(LOG)", "hash({i})", "type({i}) is int")
+_ODD_NUMBERS += ("cursor.moved({n} % 2)", "Cursor({a}).ahead", "CURSOR.ahead", "len(cursor.marks)")
+_EFFECTS = (
+    "CURSOR.moved(1) % 9",
+    "counted({a})",
+    "next(ticks) % 50",
+    "len(LOG)",
+    "hash({i})",
+    "type({i}) is int",
+)
 
 _STATEMENTS = Rules()
 
@@ -216,6 +241,7 @@ def _branch(w: _Writer) -> None:
 def _state(w: _Writer) -> None:
     tile, i = w.loaded(), w.variable()
     changes = ("count += 1", f"count = {i}", "count = 3", f"seen.append({tile})", "seen += [0]")
+    changes += (f"cursor.at = {i}", "cursor.marks.append(0)", f"shifted.latest = {i}")
     w.line(w.pick(*changes, f"last = {tile}", f"last = nl.add(last, {tile})", f"SIZES['n'] = {i}"))
 
 
@@ -310,5 +336,6 @@ def random_long_loops(seed: int, *, size: int = 5) -> LongLoops:
     while w.budget > 0:
         _loop(w)
     header = _HEADER.format(nki="neuronxcc.nki" if w.is_classic else "nki")
+    header += "    cursor = Cursor()\n" * any("cursor" in line for line in w.lines)
     lines = [header + _CLASSIC_HEADER * w.is_classic, *w.lines, "    return out", ""]
     return LongLoops(seed, NO_FEATURES, "\n".join(lines))

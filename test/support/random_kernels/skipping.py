@@ -56,7 +56,8 @@ def _all_that_shows(view: Callable[[RandomKernel], str], case: RandomKernel) -> 
         except Exception as error:
             text = f"{type(error).__name__}: {error}"
     module = case.kernel.__wrapped__.__globals__
-    effects = [repr(module.get(name)) for name in ("LOG", "SIZES")]
+    effects = [repr(module.get(name)) for name in ("LOG", "SIZES", "CURSOR")]
+    effects.append(repr(getattr(module.get("shifted"), "latest", None)))
     return "\n".join([text, *effects, *(str(warning.message) for warning in warned)])
 
 

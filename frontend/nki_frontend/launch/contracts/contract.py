@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +16,7 @@ from nki_dialect.ir.types import Modifiers, TensorType
 from nki_dialect.tracer.recording.recorder import ACTIVE, active
 from nki_dialect.tracer.recording.records import Storage
 from nki_dialect.tracer.recording.sites import locating
+from nki_dialect.tracer.recording.symbols import Abandoned
 from nki_dialect.tracer.typing.metaclasses import tensor_type
 from nki_dialect.tracer.values.tensor import NkiTensor
 from nki_frontend.classic.tensor import TensorOperators
@@ -47,6 +49,16 @@ class Contract:
         texts = [text for text in self._annotations.values() if isinstance(text, str)]
         self._namespace = Namespace(function, texts)
         self._constraints: dict[str, Constraint] | None = None
+
+    def of(self, function: Callable[..., Any]) -> Contract:
+        """The same for the sandbox's copy of the function."""
+        if self._constraints is None and str in map(type, self._annotations.values()):
+            raise Abandoned("an annotation has yet to be evaluated")
+        if self.constraints and active().is_classic:
+            raise Abandoned("a block that is handed on may be made Immutable")
+        twin = copy.copy(self)
+        twin.function = function
+        return twin
 
     @property
     def name(self) -> str:

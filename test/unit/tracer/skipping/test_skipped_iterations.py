@@ -95,6 +95,14 @@ def accumulating(out, x, trips):
     nl.store(out[0:4, 0:4], nl.copy(total))
 
 
+@nki.jit
+def helper_with_objects(out, x, trips):
+    for i in range(trips):
+        tiling = Tiling(2)
+        tiling.width *= 2
+        copy(out, x, i * tiling.width)
+
+
 def kernel_of(body):
     @nki.jit
     def kernel(x):
@@ -133,7 +141,8 @@ def records(monkeypatch):
 
 
 REGULAR = plain, ragged, odd_one, tiled, moving_bounds, last_values, lists_of_tiles, accumulating
-KERNELS = {body.__name__: kernel_of(body) for body in REGULAR} | {"blocked": blocked}
+KERNELS = {body.__name__: kernel_of(body) for body in (*REGULAR, helper_with_objects)}
+KERNELS["blocked"] = blocked
 
 
 @pytest.mark.parametrize("name", KERNELS)
@@ -172,6 +181,13 @@ def counting(out, x, trips):
         at += 8 if at < 40 else 0
 
 
+def in_an_object(out, x, trips):
+    tiling = Tiling(0)
+    for _ in range(trips):
+        copy(out, x, tiling.twice)
+        tiling.width = min(tiling.width + 2, 6)
+
+
 def by_table(out, x, trips):
     for i in range(trips // 2):
         copy(out, x, 4 * TABLE[i])
@@ -205,6 +221,7 @@ def until(out, x, trips):
     ("body", "columns"),
     [
         (counting, [at + n for at in range(0, 41, 8) for n in range(4)]),
+        (in_an_object, range(16)),
         (by_table, range(24)),
         (by_squares, [i * i for i in range(9)]),
         (by_text, [*range(8, 12), *range(16, 20)]),
@@ -234,13 +251,18 @@ def test_effects_happen_once_for_each_iteration(capsys):
         for _ in range(trips):
             random.random()
 
+    def marking(out, x, trips):
+        for i in range(trips):
+            copy.latest = Tiling.latest = i
+
     LOG.clear()
     random.seed(1)
-    for body in (logging, printing, drawing):
+    for body in (logging, printing, drawing, marking):
         kernel_of(body).trace(spec(24))
     twin = random.Random(1)
     assert random.random() == [twin.random() for _ in range(25)][-1]
     assert (capsys.readouterr().out, LOG) == ("22\n23\n", list(range(24)))
+    assert copy.latest == Tiling.latest == 23
 
 
 def test_a_late_fault_keeps_its_iteration():

@@ -1,39 +1,34 @@
-"""A copy of a kernel that can have no effect but its trace, and that reads nothing which changes.
-
-It has the kernel's code, but reaches the outside only through a gate: its globals, closures,
-imports and arguments. The gate lets our API, constants and some pure functions through. It copies
-helpers in the same way, and makes containers and objects read-only. Anything else, such as `print`
-or `random.random`, abandons the trace before it is used.
-"""
+"""What the sandbox lets through, and in what form."""
 
 from __future__ import annotations
 
 import builtins
-import inspect
+import dataclasses
 import math
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from functools import partial
-from types import CellType, EllipsisType, FunctionType, MethodType, ModuleType, NoneType
-from typing import Any, NoReturn
+from types import CellType, EllipsisType, FunctionType, ModuleType, NoneType, SimpleNamespace
+from typing import Any, cast
 
 import numpy as np
 
 from nki_dialect.tracer.bytecode.code import Bytecode
-from nki_dialect.tracer.bytecode.purity import is_confined
+from nki_dialect.tracer.bytecode.purity import is_confined, may_read, stored_attributes
 from nki_dialect.tracer.recording.ranges import plain_range
 from nki_dialect.tracer.recording.symbols import Abandoned
+from nki_dialect.tracer.skipping.spans import SkippingRecorder
 from nki_dialect.tracer.skipping.state import UNCHANGING, Unchanging
 from nki_dialect.tracer.values.tensor import NkiTensor, Wrapper
-from nki_frontend.api.objects import NKIObject
-from nki_frontend.nkilib.tiled_range import TiledRange, tiles_in_turn
+from nki_frontend.launch.sandbox.classes import Admit, copy_of_class, is_plain, read_only, refuse
+from nki_frontend.nkilib.tiled_range import TiledRange, TiledRangeIterator, tiles_in_turn
 
 _CONSTANTS = frozenset((NoneType, EllipsisType, bool, int, float, complex, str, bytes, range))
 _PURE_NAMES = {
     builtins: (
         "abs all any bool dict divmod enumerate float int isinstance iter len list map max min "
-        "next pow reversed round set slice sorted str sum tuple zip"
+        "next pow reversed object NotImplemented round set slice sorted str sum tuple zip"
     ),
     np: "arange array dtype eye finfo full identity iinfo max mean min ones prod sum zeros",
     math: " ".join(name for name in vars(math) if not name.startswith("_")),
@@ -43,42 +38,54 @@ _API = ("nki_frontend.api.", "nki_frontend.classic.", "nki_dialect.")
 _LAUNCHING = tuple(
     f"nki_frontend.classic.{name}" for name in ("comparison", "kernels", "launchers")
 )
-_STAND_INS: dict[int, object] = {id(range): plain_range, id(TiledRange): tiles_in_turn}
 
 
-def _refuse(*_: object, **__: object) -> NoReturn:
-    raise Abandoned("the kernel changes an object outside it, or asks too much of one")
+class Admissible:
+    """One of our objects that holds code of the kernel's."""
+
+    def _copy_through(self, admit: Admit) -> object:
+        raise NotImplementedError
+
+
+def _attribute(value: object, name: str, *default: object) -> object:
+    if not may_read(name):
+        raise Abandoned(f"the kernel reads {name}")
+    return getattr(value, name, *default)
+
+
+def _has_attribute(value: object, name: str) -> bool:
+    return _attribute(value, name, refuse) is not refuse
+
+
+_STAND_INS: dict[int, object] = {
+    id(range): plain_range,
+    id(TiledRange): tiles_in_turn,
+    id(getattr): _attribute,
+    id(hasattr): _has_attribute,
+}
 
 
 class _List(Unchanging, list[object]):
-    append = clear = extend = insert = pop = remove = reverse = sort = _refuse
-    __setitem__ = __iadd__ = __imul__ = _refuse
+    append = clear = extend = insert = pop = remove = reverse = sort = refuse
+    __setitem__ = __iadd__ = __imul__ = refuse
 
 
 class _Dict(Unchanging, dict[object, object]):
-    clear = pop = popitem = setdefault = update = __setitem__ = __ior__ = _refuse
+    clear = pop = popitem = setdefault = update = __setitem__ = __ior__ = refuse
 
 
-class _Object(Unchanging):
-    """A module or a record, which shows only its attributes."""
-
-    def __init__(self, gate: Gate, real: object) -> None:
-        self._gate, self._real = gate, real
+class _Module(Unchanging):
+    def __init__(self, gate: Gate, real: ModuleType) -> None:
+        vars(self).update(__gate__=gate, __members__=vars(real))
 
     def __getattr__(self, name: str) -> object:
-        found = inspect.getattr_static(self._real, name, _refuse)
-        if name.startswith("_") or found is _refuse:
-            _refuse()
-        is_the_classes = name not in vars(self._real)
-        if is_the_classes and type(found) is property:
-            return self._gate.admit(found.fget)(self)
-        value = self._gate.admit(found)
-        if is_the_classes and isinstance(found, FunctionType):
-            value = MethodType(value, self)
-        setattr(self, name, value)
-        return value
+        if name.startswith("__") or name not in vars(self)["__members__"]:
+            raise Abandoned(f"a module may or may not have {name}")
+        return vars(self).setdefault(
+            name, vars(self)["__gate__"].admit(vars(self)["__members__"][name])
+        )
 
-    __bool__ = __eq__ = __hash__ = __repr__ = _refuse
+    __setattr__ = __eq__ = __hash__ = __repr__ = refuse
 
 
 class _Builtins(dict[str, object]):
@@ -97,10 +104,15 @@ class _Builtins(dict[str, object]):
 
 
 class Gate:
-    def __init__(self) -> None:
+    def __init__(self, recorder: SkippingRecorder) -> None:
+        self._recorder = recorder
         self._admitted: dict[int, tuple[object, Any]] = {}
         """By `id`, with the original, which must stay alive to keep that."""
         self._namespaces: dict[int, _Builtins] = {}
+        self._read_only: dict[type, type] = {}
+        self._holders: list[tuple[object, set[str]]] = []
+        self._stored: set[str] = set()
+        """The attributes that the copy's code assigns to."""
 
     def admit(self, value: object) -> Any:
         """What the copy gets for a value from outside."""
@@ -120,6 +132,7 @@ class Gate:
 
     def _twin(self, value: object) -> object:
         if _is_harmless(value):
+            self._watch(value)
             return value
         if id(value) in _STAND_INS:
             return _STAND_INS[id(value)]
@@ -127,15 +140,56 @@ class Gate:
             return self._function(value)
         if type(value) is tuple or (isinstance(value, tuple) and _has_no_code(type(value))):
             return tuple.__new__(type(value), map(self.admit, value))
+        if type(value) is partial:
+            return partial(
+                self.admit(value.func), *self.admit(value.args), **self.admit(value.keywords)
+            )
         if type(value) is list:
             return _List(map(self.admit, value))
         if type(value) is dict:
             return _Dict(map(self.admit, value.items()))
         if type(value) is np.ndarray and not value.dtype.hasobject:
             return np.frombuffer(value.tobytes(), value.dtype).reshape(value.shape)
-        if isinstance(value, ModuleType) or _is_record(value):
-            return _Object(self, value)
-        raise Abandoned(f"the kernel uses a {type(value).__name__} that may have effects")
+        if (type(value) is set or type(value) is frozenset) and _CONSTANTS.issuperset(
+            map(type, value)
+        ):
+            return frozenset(value)
+        if isinstance(value, ModuleType):
+            return _Module(self, value)
+        if isinstance(value, Admissible):
+            return value._copy_through(self.admit)
+        if type(value) is type and is_plain(value):
+            self._recorder.has_objects = True
+            return copy_of_class(value, self.admit)
+        if is_plain(type(value)) or type(value) is SimpleNamespace:
+            return self._object(value)
+        raise Abandoned(f"{getattr(value, '__qualname__', type(value))} may have effects")
+
+    def _object(self, real: object) -> object:
+        kind = type(real)
+        if kind not in self._read_only:
+            self._read_only[kind] = read_only(kind if kind is SimpleNamespace else self.admit(kind))
+        twin: object = cast(Any, self._read_only[kind]).__new__(self._read_only[kind])
+        self._admitted[id(real)] = real, twin  # it may hold itself
+        vars(twin).update(self.admit(vars(real)))
+        return twin
+
+    def take_back_attributes(self) -> bool:
+        """Whether the copy has given one to a function, an enum or the like, unseen by any loop."""
+        given = [
+            (holder, name)
+            for holder, before in self._holders
+            for name in self._stored.intersection(vars(holder)) - before
+        ]
+        for holder, name in given:
+            delattr(holder, name)
+        return bool(given)
+
+    def _watch(self, value: object) -> None:
+        kind = value if isinstance(value, type) else type(value)
+        for holder in (kind, *kind) if issubclass(kind, Enum) else (value,):
+            if hasattr(holder, "__dict__"):
+                self._holders.append((holder, set(vars(holder))))
 
     def _function(self, real: FunctionType) -> FunctionType:
         if id(real.__globals__) not in self._namespaces:
@@ -144,6 +198,8 @@ class Gate:
         cells = tuple(CellType() for _ in outside)
         twin = FunctionType(real.__code__, namespace.globals, real.__name__, None, cells)
         self._admitted[id(real)] = real, twin  # its closure may hold itself
+        self._watch(twin)
+        self._stored |= stored_attributes(Bytecode.of(real.__code__))
         for cell, original in zip(cells, outside, strict=True):
             cell.cell_contents = self.admit(original.cell_contents)
         twin.__defaults__ = self.admit(real.__defaults__)
@@ -155,7 +211,11 @@ def _is_harmless(value: object) -> bool:
     kind = value if isinstance(value, type) else type(value)
     if id(value) in _PURE or issubclass(kind, np.number | np.bool_ | np.dtype | np.ufunc):
         return True
+    if value is dataclasses.MISSING or kind.__name__ == "_HAS_DEFAULT_FACTORY_CLASS":
+        return True
     if kind.__module__ == "ml_dtypes" or isinstance(value, (*UNCHANGING, Wrapper)):
+        return True
+    if value is TiledRangeIterator:
         return True
     is_code = isinstance(value, FunctionType | type)
     home = str(value.__module__ if is_code or isinstance(value, Enum) else None)
@@ -182,24 +242,19 @@ def _has_no_code(kind: type) -> bool:
 _STANDARD = ("enum", "collections", "namedtuple_")
 
 
-def _is_record(value: object) -> bool:
-    """Whether an object is nothing but its attributes."""
-    kind = type(value)
-    bases = (base for base in kind.__mro__ if base not in (object, NKIObject))
-    is_plain = all(base.__module__ != "builtins" for base in bases)
-    return is_plain and hasattr(value, "__dict__") and not _has_lookup(kind)
-
-
-def _has_lookup(kind: type) -> bool:
-    """Or any other method that Python, or a test of ours, would find on the class."""
-    special = ("__getattribute__", "__call__", "__index__", "__iter__", "__getitem__", "__float__")
-    return any(name in vars(base) for base in kind.__mro__[:-1] for name in special)
-
-
-def sandboxed(call: partial[object]) -> partial[object]:
+def sandboxed(call: partial[object], recorder: SkippingRecorder) -> Callable[[], object]:
     """The copy of a function, with those of its arguments."""
-    admit = Gate().admit
-    return partial(admit(call.func), *admit(call.args), **admit(call.keywords))
+    gate = Gate(recorder)
+    copied = gate.admit(call)
+
+    def run() -> object:
+        try:
+            return copied()
+        finally:
+            if gate.take_back_attributes():
+                refuse()
+
+    return run
 
 
 def check_result(value: object) -> None:
