@@ -134,6 +134,18 @@ def find_source(folder, row):
     raise MissingSourceError(f"no checkout of {row.repository} at {row.revision} has the kernel")
 
 
+def _unguarded(statements):
+    for node in statements:
+        is_guard = isinstance(node, ast.If) and ast.unparse(node.test) == "nki is not None"
+        yield from node.body if is_guard else [node]
+
+
+def _is_for_the_host(function):
+    """It cannot be defined without the imports that are left out."""
+    header = [function.args, *function.decorator_list, *filter(None, [function.returns])]
+    return any(re.search(r"\b(torch|functools)\.", ast.unparse(part)) for part in header)
+
+
 def load_definitions(path, code, constants):
     """Define a file's functions and constants, without its script and its other imports."""
 
@@ -147,15 +159,15 @@ def load_definitions(path, code, constants):
             target = node.targets[0] if isinstance(node, ast.Assign) else node.target
             calls = (ast.unparse(op.func) for op in ast.walk(node) if isinstance(op, ast.Call))
             is_constant = all(call in _ARITHMETIC for call in calls)
-            return isinstance(target, ast.Name) and is_constant
-        return isinstance(node, ast.FunctionDef)
+            return isinstance(target, ast.Name | ast.Tuple) and is_constant
+        return isinstance(node, ast.FunctionDef) and not _is_for_the_host(node)
 
     for setting in constants.split():
         name = setting.partition("=")[0]
         code, count = re.subn(rf"\b{name} = \d+", setting, code)
         assert count, f"{path} assigns nothing to {name}"
     module = ast.parse(code)
-    module.body = list(filter(is_wanted, module.body))
+    module.body = list(filter(is_wanted, _unguarded(module.body)))
     names = {"__name__": path.stem}
     exec(compile(module, str(path), "exec"), names)
     return names

@@ -24,9 +24,15 @@ def copied(x, times):
 def nki_layernorm_kernel_v1(x, epsilon, gamma, beta):
     return copied(x, 2)
 
-@nki.jit
-def nki_layernorm_kernel_v2(x, epsilon, gamma, beta):
-    return copied(x, 1)
+if nki is not None:
+    ONCE, TWICE = 1, 2
+
+    @nki.jit
+    def nki_layernorm_kernel_v2(x, epsilon, gamma, beta):
+        return copied(x, ONCE)
+
+def run(x: torch.Tensor):
+    pass
 """
 """Stand-ins, which take 0.99 ms for each pass over 128 MiB in and out at 272 GB/s, and a launch."""
 
