@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from xdsl.dialects.arith import CMPI_COMPARISON_OPERATIONS as _COMPARISONS
@@ -40,11 +40,12 @@ _INDEX_LIMIT = 2**62
 """So that the distance between two indices fits 64 bits too."""
 
 
-def verify(module: ModuleOp) -> None:
+def verify(module: ModuleOp, sound: Container[Operation] = ()) -> None:
     """Raise a `KernelError` for the first fault.
 
     Beside each op's own rules, this checks what no op can see alone: that values are defined
     before they are used, that accesses stay in bounds, and that addresses are legal.
+    The ops in `sound` are taken to keep their own rules.
     """
     with _located(module):
         _verify_header(module)
@@ -54,7 +55,8 @@ def verify(module: ModuleOp) -> None:
     op: Operation = module
     try:
         for op in ops:
-            _verify_unless_passed(op, passed)
+            if op not in sound:
+                _verify_unless_passed(op, passed)
         for op in ops:
             if isinstance(op, Instruction) or type(op) is ReturnOp:
                 _verify_accesses(op, ranges)

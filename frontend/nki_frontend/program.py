@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.utils.exceptions import ParseError
 
 from nki_dialect.analysis.aliasing import (
@@ -36,6 +37,7 @@ from nki_dialect.rulebook.releases import release_called
 from nki_dialect.support.files import replacing
 from nki_dialect.support.garbage_collection import collector_paused
 from nki_dialect.support.progress import begin_phase
+from nki_dialect.support.xdsl_internals import walk
 from nki_dialect.verification import kernels, verify
 from nki_frontend.checking.findings import Findings
 from nki_frontend.checking.pipelining import slower_pipelines
@@ -71,8 +73,8 @@ from nki_interpreter.timing import Estimate, RunTimeFacts, estimate
 from nki_lowering.export import ExportOptions, to_python
 from nki_lowering.pipeline import Passes, parse_pipeline
 
-UNTIMED_PASSES = "nki-lower{middle_end=false}"
-"""The middle end changes no result, so only a launch that is timed needs it."""
+UNTIMED_PASSES = "nki-transform,nki-multi-buffer{automatic=false},nki-spill,nki-allocate"
+"""The middle end, the engines and spare rings change no result, so only a timed launch has them."""
 
 Packaging = Callable[[Sequence[Array]], Any]
 
@@ -100,6 +102,7 @@ class Program:
     def __init__(self, module: ModuleOp) -> None:
         verify(module)
         self._hold(module, _packaging_of(module))
+        self._edits += 1  # the caller holds it too
 
     def _hold(self, module: ModuleOp, packaging: Packaging) -> None:
         self._module, self._packaging = module, packaging
@@ -129,9 +132,11 @@ class Program:
         """Read and verify IR text. Errors call it `name`."""
         try:
             with collector_paused():
-                return cls(parse_module(text, name))
+                program = cls(parse_module(text, name))
         except ParseError as error:
             raise located_parse_error(error) from None
+        program._edits = 0
+        return program
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Program:
@@ -168,7 +173,9 @@ class Program:
         return lowered
 
     def _clone(self) -> Program:
-        return Program._unverified(self._module.clone(), self._packaging)
+        clone = Program._unverified(self._module.clone(), self._packaging)
+        clone._edits = self._edits
+        return clone
 
     def _with_aliases(self, pairs: Collection[Pair]) -> Program:
         """A new program that knows of these overlaps, lowered anew if its source is at hand."""
@@ -206,9 +213,15 @@ class Program:
         pipeline = parse_pipeline(passes)
         begin_phase("lowering")
         with collector_paused():
+            sound = self._sound_ops() if passes in ("nki-lower", UNTIMED_PASSES) else ()
             pipeline.apply(new_context(), self._module)
-            verify(self._module)
+            verify(self._module, sound)
         return Program._unverified(self._module, self._packaging)
+
+    def _sound_ops(self) -> set[Operation]:
+        """Those that were checked when they were made. Our own passes keep them legal."""
+        plain = (op for op in walk(self._module) if not op.regions)
+        return set() if self._edits else {self._module, *plain}
 
     def run(self, *tensors: object, reference: bool = False) -> Any:
         """Run on the tensor arguments, in order. Inputs that the kernel writes are updated.

@@ -5,9 +5,8 @@ It says nothing of rings, so it stays true while tiles without an address gain o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from xdsl.dialects.func import FuncOp
@@ -16,7 +15,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.coverage import read_before_written
 from nki_dialect.analysis.trip_counts import LIKELY_TRIPS, trip_count
-from nki_dialect.enums import Comparison
+from nki_dialect.enums import ON_CHIP, Comparison, Space
 from nki_dialect.ir.affine import Division, Expr
 from nki_dialect.ops import ForOp, IfOp, WhileOp
 from nki_dialect.ops.instruction import Instruction
@@ -105,10 +104,10 @@ class DecodedFunction:
         self._numbers: dict[int, int] = {}
         self.steps = self._steps([function.body.block])
 
-    @cached_property
-    def exposed(self) -> set[SSAValue]:
+    def exposed(self, spaces: Container[Space] = ON_CHIP) -> set[SSAValue]:
         """The pinned tiles that may be read before they are written."""
-        pinned = {result_of(op) for op in self.allocations if op.placement is Placement.PINNED}
+        tiles = (op for op in self.allocations if op.tile.space in spaces)
+        pinned = {result_of(op) for op in tiles if op.placement is Placement.PINNED}
         if not pinned:
             return set()
         of_pinned: dict[Operation, list[Access]] = {

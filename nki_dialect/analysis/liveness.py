@@ -99,7 +99,7 @@ class Liveness:
         self.operands, self.allocations = decoded.operands, decoded.allocations
         self.sharers = sharers_of(self.allocations)
         """For each tile of a shared ring, all of them, the widest first."""
-        exposed = decoded.exposed if exposed is None else exposed
+        exposed = decoded.exposed() if exposed is None else exposed
         spelt_out: set[int | None] = set()
         while True:
             replay = _Replay(decoded, self.sharers, exposed, spelt_out)

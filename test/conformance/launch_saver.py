@@ -34,6 +34,7 @@ def pytest_sessionstart(session):
         saved = len(list(folder.glob(f"{kernel.__name__}.*.mlir")))
         is_lowered = os.environ.get(PRECISION_VARIABLE) != "0"
         if arrays and is_lowered and not other_ranks and saved < MOST_FOR_A_KERNEL:
+            launch.passes = "nki-lower{middle_end=false}"  # with rings, for faults to shrink
             prepared(launch).save(folder / f"{kernel.__name__}.{saved}.mlir")
             with replacing(folder / f"{kernel.__name__}.{saved}.npz") as file:
                 write_npz(file, arrays)

@@ -12,11 +12,11 @@ unit, `a` and `c` share unit 0 and `b` takes unit 1.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nki_lowering.backend.allocate.graph import Graph, Node
-from nki_lowering.backend.allocate.occupancy import IntervalIndex, rank
+from nki_lowering.backend.allocate.occupancy import IntervalIndex, Span, filed
 from nki_lowering.backend.allocate.partitions import Group
 
 _SIMPLIFY_ROUNDS = 3
@@ -36,9 +36,9 @@ class Colour(NamedTuple):
 class Colouring:
     """Select. Nodes go one by one to the lowest place that their neighbours leave free."""
 
-    def __init__(self, graph: Graph, spans: dict[Node, list[tuple[int, int]]]) -> None:
+    def __init__(self, graph: Graph, spans: dict[Node, list[Span]]) -> None:
         self._graph, self._spans = graph, spans
-        self._occupancy = IntervalIndex(sum(map(len, spans.values())), graph.lanes)
+        self._occupancy = IntervalIndex(graph.lanes)
         self._bands: dict[Group, int] = {}
         self.places: dict[Node, Colour] = {}
         self.overflow: list[Node] = []
@@ -75,8 +75,8 @@ class Colouring:
 
 def colour(graph: Graph, has_spilled: bool = False) -> Colouring:
     """The best colouring found. It has failed if it has an `overflow`."""
-    ranked = iter(rank([span for node in graph.nodes for span in node.spans]))
-    spans = {node: list(itertools.islice(ranked, len(node.spans))) for node in graph.nodes}
+    remaining = iter(filed([span for node in graph.nodes for span in node.spans]))
+    spans = {node: list(itertools.islice(remaining, len(node.spans))) for node in graph.nodes}
     fixed = [node for node in graph.nodes if node.fixed_at is not None]
     bound = graph.lower_bound
     core, stack = _simplify(graph, min(bound, graph.capacity))
@@ -95,7 +95,8 @@ def colour(graph: Graph, has_spilled: bool = False) -> Colouring:
         budget = to_fit if best.overflow else _SPANS_TO_TIGHTEN
         if best.top <= goal or attempts * cost > budget:
             break
-        order = others.pop() if others and attempts % 4 == 0 else _promoted(order, latest, goal)
+        other = next(others, None) if attempts % 4 == 0 else None
+        order = other or _promoted(order, latest, goal)
         latest = attempt(order)
         best = min(best, latest, key=lambda colouring: colouring.top)
     return best.select(reversed(stack))
@@ -142,13 +143,11 @@ def _largest_first(nodes: Iterable[Node]) -> list[Node]:
     return sorted(nodes, key=lambda node: (len(node.group.bands), -node.height, -node.size))
 
 
-def _other_orders(nodes: Sequence[Node]) -> list[list[Node]]:
-    return [
-        sorted(nodes, key=lambda node: -node.spans[-1][1]),
-        sorted(nodes, key=lambda node: -node.size),
-        sorted(nodes, key=lambda node: node.spans[0][0]),
-        sorted(nodes, key=lambda node: node.spans[0][0] - node.spans[-1][1]),
-    ]
+def _other_orders(nodes: Sequence[Node]) -> Iterator[list[Node]]:
+    yield sorted(nodes, key=lambda node: node.spans[0][0] - node.spans[-1][1])
+    yield sorted(nodes, key=lambda node: node.spans[0][0])
+    yield sorted(nodes, key=lambda node: -node.size)
+    yield sorted(nodes, key=lambda node: -node.spans[-1][1])
 
 
 def _promoted(order: Sequence[Node], colouring: Colouring, goal: int) -> list[Node]:

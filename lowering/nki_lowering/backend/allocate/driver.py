@@ -62,7 +62,11 @@ def allocate(
     trials, spiller = (cache or TrialCache()).take(function), Spiller(function)
     shortages: list[Shortage] = []
     found: list[Trial] = []
+    if not trials.spaces:
+        _ = trials.liveness  # which refuses addresses that only a run can tell
     for space in ALLOCATION_ORDER:
+        if space not in trials.spaces:
+            continue
         rounds = 0
         while not (trial := trials.of(space)).fits():
             graph, victims = trial.graph, choose_victims(trial, spiller, rounds)

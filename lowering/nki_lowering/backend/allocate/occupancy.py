@@ -9,69 +9,119 @@ units is 2.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 
-_BLOCK = 16
-"""How many ends of spans are searched as a list. Trees are kept over whole blocks only."""
-
-Span = tuple[int, int]
-"""The ranks of a start and an end among all starts and ends."""
+_BLOCK = 32
+"""How many starts and ends are searched as a list. Trees are kept over whole blocks only."""
 
 
-def rank(spans: Sequence[tuple[int, int]]) -> list[Span]:
-    """Closed intervals on a scale where no two ends coincide, and the same pairs meet."""
-    times = [2 * time + is_end for span in spans for is_end, time in enumerate(span)]
-    ranks = [0] * len(times)
-    for position, index in enumerate(sorted(range(len(times)), key=times.__getitem__)):
-        ranks[index] = position
-    return list(zip(ranks[::2], ranks[1::2], strict=True))
+@dataclass(slots=True)
+class Span:
+    """A closed interval, and where the index files it."""
+
+    start: int
+    end: int
+    listed: Sequence[int]
+    """The lists of the blocks that it covers in part: `2 * block` of starts, the next of ends."""
+    searched: Sequence[int]
+    """Those in which the trees do not show all its neighbours."""
+    whole: Sequence[int]
+    """The vertices whose ranges make up the other blocks."""
+    above: Sequence[int]
+    """The vertices whose ranges hold its start, as far as any span has them in `whole`."""
+
+
+def filed(intervals: Sequence[tuple[int, int]]) -> list[Span]:
+    """Many starts with no end between them, as where a list is filled, count as one. So do ends."""
+    times = [2 * time + is_end for interval in intervals for is_end, time in enumerate(interval)]
+    blocks: dict[int, int] = {}
+    crowds: set[int] = set()
+    position = 0
+    for _, group in itertools.groupby(sorted(times), key=(1).__and__):
+        if len(run := list(group)) < _BLOCK:
+            blocks.update((time, (position + n) // _BLOCK) for n, time in enumerate(run))
+            position += len(run)
+        else:
+            crowds.add(block := -(-position // _BLOCK))
+            blocks.update(dict.fromkeys(run, block))
+            position = (block + 1) * _BLOCK
+    leaves = 1 << (position // _BLOCK).bit_length()
+    ends = [(blocks[2 * start], blocks[2 * end + 1]) for start, end in intervals]
+    covers = {
+        (first, last): (
+            [n for n in {2 * first, 2 * last + (last > first)} if n // 2 not in crowds],
+            [n for n in {2 * first, 2 * first + 1, 2 * last} if n // 2 not in crowds],
+            _cover(leaves + first + (first not in crowds), leaves + last + (last in crowds)),
+        )
+        for first, last in set(ends)
+    }
+    used = set().union(*(whole for *_, whole in covers.values()))
+    paths = {
+        first: [v for up in range(leaves.bit_length()) if (v := (leaves + first) >> up) in used]
+        for first in {first for first, _ in covers}
+    }
+    return [
+        Span(*interval, *covers[pair], paths[pair[0]])
+        for interval, pair in zip(intervals, ends, strict=True)
+    ]
+
+
+def _cover(low: int, high: int) -> list[int]:
+    """The fewest vertices of a segment tree whose ranges make up a range of its leaves."""
+    vertices = []
+    while low < high:
+        if low & 1:
+            vertices.append(low)
+        if high & 1:
+            vertices.append(high - 1)
+        low, high = (low + 1) >> 1, high >> 1
+    return vertices
 
 
 class IntervalIndex:
     """A span meets those that hold its start, and those that start within it."""
 
-    def __init__(self, spans: int, lanes: int) -> None:
-        self._lanes, self._blocks = lanes, 2 * spans // _BLOCK + 1
-        self._ends: list[list[tuple[int, int, int, int]]] = [[] for _ in range(self._blocks)]
-        """For each block, the spans that start or end in it, with their cells and shifts."""
-        self._holding = [0] * (2 * self._blocks)
+    def __init__(self, lanes: int) -> None:
+        self._lanes = lanes
+        self._ends: dict[int, list[tuple[int, int, int, int]]] = defaultdict(list)
+        """The spans in each list, with their cells and shifts."""
+        self._holding: dict[int, int] = defaultdict(int)
         """A segment tree of the cells that are taken throughout a range of blocks."""
-        self._starting = [0] * (2 * self._blocks)
+        self._starting: dict[int, int] = defaultdict(int)
         """One of the cells of the spans that start in a range of blocks."""
 
-    def take(self, spans: Sequence[Span], unit: int, size: int, lanes: range) -> None:
+    def take(self, spans: Iterable[Span], unit: int, size: int, lanes: range) -> None:
         shape = _repeated((1 << len(lanes)) - 1, self._lanes, size)
         shift = unit * self._lanes + lanes.start
-        cells, starting = shape << shift, self._starting
-        for start, end in spans:
-            first, last = start // _BLOCK, end // _BLOCK
-            self._ends[first].append((start, end, shape, shift))
-            if last > first:
-                self._ends[last].append((start, end, shape, shift))
-                for vertex in self._between(first, last):
-                    self._holding[vertex] |= cells
-            vertex = first + self._blocks
-            while vertex and (merged := starting[vertex] | cells) != starting[vertex]:
+        cells, starting, holding = shape << shift, self._starting, self._holding
+        for span in spans:
+            for block in span.listed:
+                self._ends[block].append((span.start, span.end, shape, shift))
+            for vertex in span.whole:
+                holding[vertex] |= cells
+            for vertex in span.above:
+                if (merged := starting[vertex] | cells) == starting[vertex]:
+                    break
                 starting[vertex] = merged
-                vertex >>= 1
 
-    def taken(self, spans: Sequence[Span]) -> int:
-        cells, holding = 0, self._holding
-        for start, end in spans:
-            first, last = start // _BLOCK, end // _BLOCK
-            for block in (first, last) if last > first else (first,):
+    def taken(self, spans: Iterable[Span]) -> int:
+        cells, starting, holding = 0, self._starting, self._holding
+        for span in spans:
+            start, end = span.start, span.end
+            for block in span.searched:
                 for other_start, other_end, shape, shift in self._ends[block]:
-                    if other_start < end and start < other_end:
+                    if other_start <= end and start <= other_end:
                         cells |= shape << shift
-            if last > first + 1:
-                for vertex in self._between(first, last):
-                    cells |= self._starting[vertex]
-            vertex = first + self._blocks
-            while vertex:
-                if holding[vertex]:
-                    cells |= holding[vertex]
-                vertex >>= 1
+            for vertex in span.whole:
+                if more := starting[vertex]:
+                    cells |= more
+            for vertex in span.above:
+                if more := holding[vertex]:
+                    cells |= more
         return cells
 
     def first_fit(
@@ -91,16 +141,6 @@ class IntervalIndex:
             blocked |= _repeated(illegal, lanes, 1 << units.bit_length())
         unit, lane = divmod((blocked ^ (blocked + 1)).bit_length() - 1, lanes)
         return lowest + unit, lane
-
-    def _between(self, first: int, last: int) -> Iterator[int]:
-        """The vertices whose ranges make up the blocks between two, without those two."""
-        low, high = first + 1 + self._blocks, last + self._blocks
-        while low < high:
-            if low & 1:
-                yield low
-            if high & 1:
-                yield high - 1
-            low, high = (low + 1) >> 1, high >> 1
 
 
 @lru_cache(maxsize=1024)

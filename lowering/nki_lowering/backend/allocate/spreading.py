@@ -14,7 +14,7 @@ import itertools
 from nki_dialect.enums import Space
 from nki_lowering.backend.allocate.colouring import Colour
 from nki_lowering.backend.allocate.graph import Graph, Node
-from nki_lowering.backend.allocate.occupancy import IntervalIndex, rank
+from nki_lowering.backend.allocate.occupancy import IntervalIndex, filed
 
 _SMALL = 512
 """In bytes of a partition."""
@@ -29,8 +29,8 @@ def spread(graph: Graph, packed: dict[Node, Colour]) -> dict[Node, Colour]:
     small = sorted((n for n in packed if n.pitch <= _SMALL), key=lambda node: node.spans[0][0])
     base = max((at.unit + n.size for n, at in packed.items() if n.pitch > _SMALL), default=0)
     room = min(graph.capacity - base, graph.capacity // _SHARE)
-    ranked = rank([span for node in small for span in node.spans])
-    occupancy, remaining = IntervalIndex(len(ranked), graph.lanes), iter(ranked)
+    remaining = iter(filed([span for node in small for span in node.spans]))
+    occupancy = IntervalIndex(graph.lanes)
     places, cursor = dict(packed), 0
     for node in small:
         spans, band = list(itertools.islice(remaining, len(node.spans))), packed[node].band

@@ -58,13 +58,17 @@ class Trial:
 class Trials:
     def __init__(self, function: FuncOp, spilled: Space | None = None) -> None:
         self._function, self._decoded, self._spilled = function, DecodedFunction(function), spilled
+        unplaced = {op.tile.space for op in self._decoded.allocations if op.placement is None}
+        self.spaces = [space for space in ALLOCATION_ORDER if space in unplaced]
+        """Those in which there is anything to place."""
+        self._exposed = self._decoded.exposed(self.spaces)
         self._rings: dict[Space, Snapshot] = {}
         self._trials: dict[Space, Trial] = {}
         self._liveness: Liveness | None = None
 
     @property
     def liveness(self) -> Liveness:
-        self._liveness = self._liveness or Liveness(self._function, decoded=self._decoded)
+        self._liveness = self._liveness or Liveness(self._function, self._exposed, self._decoded)
         return self._liveness
 
     def of(self, space: Space) -> Trial:
@@ -95,7 +99,8 @@ class TrialCache:
     def fits(self, function: FuncOp, *spaces: Space) -> bool:
         """Whether the tiles of these memories, or of both, can be placed with no spill."""
         trials = self.current(function)
-        return all(trials.of(space).fits() for space in spaces or ALLOCATION_ORDER)
+        asked = (space for space in trials.spaces if space in spaces or not spaces)
+        return all(trials.of(space).fits() for space in asked)
 
     def take(self, function: FuncOp) -> Trials:
         """For the last user."""

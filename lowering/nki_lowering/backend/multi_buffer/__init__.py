@@ -68,6 +68,9 @@ def rotate_undirected(function: FuncOp, trials: TrialCache) -> None:
 
 
 def _multi_buffer(function: FuncOp, trials: TrialCache, *, directed: bool, automatic: bool) -> None:
+    requests = [op for op in function.walk() if op.regions and directed and copies_asked_by(op)]
+    if not requests and not automatic:
+        return
     live_ranges = LinearLiveRanges(function)
     families = list(packable(live_ranges, target_of(function))) if automatic else []
     if packings := list(map(Packing, families)):
@@ -77,8 +80,8 @@ def _multi_buffer(function: FuncOp, trials: TrialCache, *, directed: bool, autom
     tiles = recurrences(function, live_ranges)
     taken = [tile.ring_id or 0 for tile in live_ranges.lives if isinstance(tile, AllocOp)]
     ring_ids = itertools.count(max(taken, default=0) + 1)
-    if directed:
-        _follow_directives(function, live_ranges, tiles, ring_ids)
+    if requests:
+        _follow_directives(function, requests, live_ranges, tiles, ring_ids)
     if automatic:
         undirected = [tile for tile in tiles if tile.request is None and tile.recurs]
         _use_spare_room(function, live_ranges, undirected, packings, ring_ids, trials)
@@ -138,13 +141,11 @@ def _use_spare_room(
 
 def _follow_directives(
     function: FuncOp,
+    requests: Sequence[Operation],
     live_ranges: LinearLiveRanges,
     tiles: Sequence[Recurrence],
     ring_ids: Iterator[int],
 ) -> None:
-    requests = [op for op in function.walk() if op.regions and copies_asked_by(op)]
-    if not requests:
-        return
     for ring in tiles:
         if ring.kind.copies_asked and (ring.recurs or isinstance(ring.request, ForOp | UnrolledOp)):
             _rotate(ring, ring.kind.copies_asked, ring_ids)

@@ -60,9 +60,8 @@ class SpillPass(PlacingPass):
         for function in kernels(module):
             if is_disabled(function, Optimization.ROTATION):
                 continue
-            if not trials.fits(function) and not any(
-                t.placement or t.ring for t in _tiles(function)
-            ):
+            is_free = not any(tile.placement or tile.ring for tile in _tiles(function))
+            if is_free and not trials.fits(function):
                 _replace_by_first_success(function, trials)
 
 
