@@ -89,7 +89,7 @@ class CheckPlan:
     ) -> None:
         self.function, self.has_reported_slices = function, has_reported_slices
         self.target, self._is_classic = target_of(function), CLASSIC in function.attributes
-        self._is_whole_check = suspects is None
+        self.is_whole_check = suspects is None
         roots: Sequence[SSAValue] = function.args
         groups = [{roots[at]: start for at, start in group} for group in aliases]
         self.cells = Cells(itertools.chain(*accesses.values()), groups, suspects)
@@ -131,7 +131,7 @@ class CheckPlan:
 
     def binds(self, rule: Rule) -> bool:
         release = release_in_force(self._is_classic)
-        return self._is_whole_check and rule.binds(self.target.name, release)
+        return self.is_whole_check and rule.binds(self.target.name, release)
 
     def window(self, access: Access) -> Window:
         return self.cells.window(access)
@@ -155,11 +155,11 @@ class CheckPlan:
             has_registers=decoded.lanes is not None and decoded.lanes.dtype is dtypes.float32,
             spoils_registers=is_idle and decoded.lanes == VECTOR_REGISTERS,
             is_matmul=is_matmul,
-            suits_matmuls=not self._is_whole_check
+            suits_matmuls=not self.is_whole_check
             or engine is Engine.tensor
             or (psum.writes_zeros(op) and not self.binds(results.SUM_ONTO_ZEROS)),
-            risks_integers=self._is_whole_check and precision.is_at_risk(decoded),
-            risks_invalid_values=self._is_whole_check and validity.is_at_risk(decoded),
+            risks_integers=self.is_whole_check and precision.is_at_risk(decoded),
+            risks_invalid_values=self.is_whole_check and validity.is_at_risk(decoded),
             keeps_to_a_bank=engine is Engine.tensor
             and decoded.operands["dst"].access.view.space is Space.PSUM
             and self.binds(results.ONE_BANK),
@@ -171,7 +171,7 @@ class CheckPlan:
         is_sequenced = is_barrier or isinstance(op, ops.ScalarLoadOp | ops.ScalarStoreOp)
         is_free = engine is Engine.dma or is_sequenced or access.field in _ANY_PARTITION
         is_bound = view.space.on_chip and not is_free
-        is_followed = self._is_whole_check and self._is_classic and root in self._updated
+        is_followed = self.is_whole_check and self._is_classic and root in self._updated
         is_declared = not writes and LOOP_REDUCE in op.attributes
         return OperandRole(
             field=access.field,
@@ -180,7 +180,7 @@ class CheckPlan:
             reads=not is_barrier and (not writes or (access.field == "dst" and _adds(op))),
             writes=writes,
             starts_every=self.target.start_partitions(view.rows).step if is_bound else 1,
-            is_contested=self._is_whole_check
+            is_contested=self.is_whole_check
             and root in self._contested
             and not isinstance(op, SyncOp | ops.ConstantOp),
             is_open_sum=root in self._open_sums,

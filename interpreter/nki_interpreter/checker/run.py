@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 
 from xdsl.dialects.func import FuncOp
 
-from nki_dialect.analysis.instances import TooManyError
 from nki_dialect.chip.targets import Target
 from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
 from nki_dialect.rulebook.results import SUM_AFTER_READ
@@ -21,11 +19,7 @@ from nki_interpreter.checker.log import Log
 from nki_interpreter.checker.outputs import has_non_finite_output, inspect_outputs
 from nki_interpreter.checker.plan import CheckPlan, plans_for
 from nki_interpreter.checker.races import History, synchronise
-from nki_interpreter.checker.shortcut.focus import Focus
-from nki_interpreter.checker.shortcut.questions import Questions
-from nki_interpreter.checker.shortcut.skipping import MarksArise, SkippingChecker
-from nki_interpreter.checker.shortcut.survey import Survey
-from nki_interpreter.checker.slicing import FlowGraph
+from nki_interpreter.checker.shortcut import Focus, SkippingChecker, by_shortcut
 from nki_interpreter.memory import Array, Machine
 from nki_interpreter.stepping import step_through
 from nki_interpreter.stepping.launch import likely_instructions
@@ -34,8 +28,8 @@ from nki_interpreter.world import Seat
 
 Ranks = Sequence[Sequence[Array | None]]
 
-_WORTHWHILE_REPEATS = 3
-"""To prove an instruction right takes about as long as to step through it so many times."""
+_WORTHWHILE_REPEATS = 2
+"""To prove an instruction right takes about as long as to step through it once."""
 
 
 def check_run(
@@ -83,18 +77,7 @@ class _Check:
         """None if the program does not suit it."""
         if any(alias_sets(arrays, self._written) for arrays in self._ranks):
             return None
-        pairs = (zip(self._function.args, arrays, strict=True) for arrays in self._ranks)
-        given = {root for root, array in itertools.chain(*pairs) if array is not None}
-        try:
-            questions = Questions(Survey(self._new_plan(()), self._accesses), given)
-        except (KernelError, TooManyError):  # a run comes to the same error, in its turn
-            return None
-        graph = FlowGraph(self._function, self._accesses)
-        for spreads in (False, True):
-            if (focus := Focus(questions, graph, spreads=spreads)).is_possible:
-                with suppress(MarksArise):
-                    return [] if focus.is_empty else self.findings(focus)
-        return None
+        return by_shortcut(self._new_plan(()), self._accesses, self._ranks, self.findings)
 
     def findings(self, focus: Focus | None) -> list[Finding]:
         if self._run(log := Log(), focus):

@@ -10,7 +10,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -27,17 +27,21 @@ from nki_interpreter.checker.log import Log
 from nki_interpreter.checker.outputs import inspect_outputs
 from nki_interpreter.checker.plan import CheckPlan, plans_for
 from nki_interpreter.checker.races import History
+from nki_interpreter.checker.shortcut import Focus, SkippingChecker, by_shortcut
 from nki_interpreter.checker.slicing import Criterion, FlowGraph, Slice, suspects_of
 from nki_interpreter.engines import Call
 from nki_interpreter.memory import Array, Machine
 from nki_interpreter.parts import Part
 from nki_interpreter.stepping import Tile, step_through
+from nki_interpreter.stepping.launch import likely_instructions
 from nki_interpreter.stepping.tiles import TileMachine
 from nki_interpreter.storage import StorageAnalysis
 from nki_interpreter.world import Seat
 
 _GARBAGE = (Code.UNINITIALIZED_READ, Code.CLOBBERED_TILE, Code.UNWRITTEN_OUTPUT)
 _VERDICTS_KEPT = 256
+WORTHWHILE_REPEATS = 10
+"""The slice is already small, so only long loops pay for the shortcut's proofs."""
 
 
 class Sanitizer:
@@ -63,7 +67,9 @@ class Sanitizer:
                 [array if needed else None for array, needed in zip(arrays, is_needed, strict=True)]
                 for arrays in ranks
             ]
-            verdict = self._follow(kept, given, written)
+            verdict = None if aliased else self._by_shortcut(given, written)
+            if verdict is None:
+                verdict = self._follow(kept, given, written)
             if len(self._verdicts) >= _VERDICTS_KEPT:
                 self._verdicts.clear()
             self._verdicts[key] = verdict
@@ -82,18 +88,42 @@ class Sanitizer:
     def _follow(
         self, kept: Slice, given: Sequence[Arrays], written: Sequence[bool]
     ) -> list[Finding]:
-        storage, log = self._storage, Log()
+        storage = self._storage
         ranks = [private_copies(arrays, written) for arrays in given]
         new_plan = partial(CheckPlan, storage.function, storage.accesses, suspects=self._suspects)
         plans = plans_for(ranks, written, new_plan)
-        follower = partial(_Follower, kept, storage.disturbed, plans, log, {})
-        try:
-            cores = step_through(storage.function, ranks, follower, "following undefined data")
-            for rank, plan in enumerate(plans):
-                inspect_outputs(plan, log, cores[Seat(rank, 0)].values)
-        except KernelError:
-            pass  # the run itself meets the same fault, and raises it
-        return [f for f in log.findings if f.code in _GARBAGE and f.severity == ERROR]
+        follower = partial(_Follower, kept, storage.disturbed, plans, log := Log(), {})
+        return _garbage(plans, log, ranks, follower)
+
+    def _by_shortcut(
+        self, given: Sequence[Arrays], written: Sequence[bool]
+    ) -> list[Finding] | None:
+        storage = self._storage
+        if likely_instructions(storage.function) < WORTHWHILE_REPEATS * len(storage.accesses):
+            return None
+
+        def run(focus: Focus) -> list[Finding]:
+            plans, ranks = [focus.plan] * len(given), [private_copies(a, written) for a in given]
+            follower = partial(SkippingChecker, focus, plans, log := Log(), {})
+            return _garbage(plans, log, ranks, follower)
+
+        plan = CheckPlan(storage.function, storage.accesses, (), suspects=self._suspects)
+        return by_shortcut(plan, storage.accesses, given, run)
+
+
+def _garbage(
+    plans: Sequence[CheckPlan],
+    log: Log,
+    ranks: Sequence[Arrays],
+    follower: Callable[[Seat, Target, Machine, Meter], Checker],
+) -> list[Finding]:
+    try:
+        cores = step_through(plans[0].function, ranks, follower, "following undefined data")
+        for rank, plan in enumerate(plans):
+            inspect_outputs(plan, log, cores[Seat(rank, 0)].values)
+    except KernelError:
+        pass  # the run itself meets the same fault, and raises it
+    return [f for f in log.findings if f.code in _GARBAGE and f.severity == ERROR]
 
 
 def _digest(ranks: Sequence[Sequence[Array]], counts: Sequence[bool]) -> bytes:

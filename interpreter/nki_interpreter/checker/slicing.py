@@ -150,10 +150,11 @@ class FlowGraph:
         return _closure(suspects, successors)
 
     def steered_by(self, tainted: set[Node]) -> Iterator[Operation]:
-        """The ops whose addresses or conditions come from these nodes."""
+        """The ops that take an address, a condition or a scalar from these nodes."""
         for op, scalars in self.scalars.items():
-            rows = (a.root for a in self.accesses.get(op, ()) if a.field == "rows")
-            if not tainted.isdisjoint([*scalars, *rows]):
+            field = "src" if isinstance(op, ops.ScalarLoadOp) else "rows"
+            tiles = (access.root for access in self.accesses.get(op, ()) if access.field == field)
+            if not tainted.isdisjoint([*scalars, *tiles]):
                 yield op
 
     def users(self, tensors: Container[Node]) -> Iterator[Operation]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import random
 from collections.abc import Sequence
@@ -13,7 +14,10 @@ from xdsl.dialects.builtin import ModuleOp
 from nki_dialect.diagnostics import Finding
 from nki_dialect.support.limits import COUNTED_TRIPS, WHILE_TRIPS
 from nki_dialect.verification import kernels
-from nki_interpreter.checker import check_run
+from nki_interpreter.arguments import is_written
+from nki_interpreter.parts import parts_of
+from nki_interpreter.storage import StorageAnalysis
+from nki_interpreter.checker import Sanitizer, check_run, sanitizer
 from nki_interpreter.checker.core import Checker
 from nki_interpreter.stepping.launch import likely_instructions
 from random_kernels.faults import with_faults
@@ -53,6 +57,17 @@ def compare(module: ModuleOp, arrays: Sequence[np.ndarray | None]) -> set[str]:
     return {SHORTENED_FAULTY if want else SHORTENED if steps else PROVED}
 
 
+def compare_warnings(module: ModuleOp, arrays: Sequence[np.ndarray]) -> None:
+    """An ordinary run takes the same shortcut, to learn whether undefined data gets out."""
+    function, found = kernels(module)[0], []
+    for repeats in (math.inf, 0):
+        with mock.patch.object(sanitizer, "WORTHWHILE_REPEATS", repeats):
+            watcher = Sanitizer(StorageAnalysis(function), parts_of(function))
+            found.append(watcher.findings([arrays], list(map(is_written, function.args))))
+    if found[0] != found[1]:
+        raise Mismatch("a run warns of\n{}\nand by the shortcut of\n{}\nin\n{}".format(*found, module))
+
+
 def shortcut_agrees(trial: Trial, module: ModuleOp, stage: str, *, faults: int = 1) -> None:
     """On the module, and on so many copies with faults. Some arguments may have data."""
     chance, inputs = random.Random(f"{trial.case.seed} {stage}"), trial.case.inputs()
@@ -63,3 +78,5 @@ def shortcut_agrees(trial: Trial, module: ModuleOp, stage: str, *, faults: int =
             share = chance.choice((0, 0, 0, 0.5))
             arrays = [array if chance.random() < share else None for array in inputs]
             trial.outcome.events |= compare(copy, arrays)
+            if share:
+                compare_warnings(copy, inputs)

@@ -18,3 +18,42 @@ Here one iteration is stepped through, since the others would only repeat its fi
 The invariant is that a proof only ever rules a fault out. Every finding is made by the checker that
 steps through everything, at the same op and in the same iteration.
 """
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from nki_dialect.analysis.instances import TooManyError
+from nki_dialect.diagnostics import Finding, KernelError
+from nki_interpreter.arguments import Arrays
+from nki_interpreter.checker.plan import CheckPlan
+from nki_interpreter.checker.shortcut.focus import Focus
+from nki_interpreter.checker.shortcut.questions import Questions
+from nki_interpreter.checker.shortcut.skipping import MarksArise, SkippingChecker
+from nki_interpreter.checker.shortcut.survey import Survey
+from nki_interpreter.checker.slicing import Accesses, FlowGraph
+
+__all__ = ["Focus", "SkippingChecker", "by_shortcut"]
+
+
+def by_shortcut(
+    plan: CheckPlan,
+    accesses: Accesses,
+    ranks: Sequence[Arrays],
+    run: Callable[[Focus], list[Finding]],
+) -> list[Finding] | None:
+    """None if the program does not suit it. No two arguments may share memory that is written."""
+    pairs = (zip(plan.function.args, arrays, strict=True) for arrays in ranks)
+    given = {root for root, array in itertools.chain(*pairs) if array is not None}
+    try:
+        questions = Questions(Survey(plan, accesses), given)
+    except (KernelError, TooManyError):  # a run comes to the same error, in its turn
+        return None
+    graph = FlowGraph(plan.function, accesses)
+    for spreads in (False, True):
+        if (focus := Focus(questions, graph, spreads=spreads)).is_possible:
+            with suppress(MarksArise):
+                return [] if focus.is_empty else run(focus)
+    return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
@@ -45,42 +46,45 @@ class Focus:
     def __init__(self, questions: Questions, graph: FlowGraph, *, spreads: bool) -> None:
         self.questions, self.spreads, self._graph = questions, spreads, graph
         self._survey = survey = questions.survey
-        self.suspects = questions.exposed | questions.disturbed
-        """The tensors that start out unwritten."""
-        sources: set[Node] = {*self.suspects, *questions.registers, *questions.continued}
-        if spreads:
-            risky = filter(survey.profiles.__contains__, questions.computed)
-            invalid = (op for op in risky if survey.profiles[op].risks_invalid_values)
-            sources = graph.tainted_by(sources.union(*map(graph.writes.__getitem__, invalid)))
-        self._tainted = sources | questions.sums
-        self._pending: dict[SSAValue, set[tuple[Code, Operation]]] = {}
+        self._tainted = self._marked_nodes()
+        self._pending: dict[SSAValue, set[tuple[Code, Operation]]] = defaultdict(set)
         orders = {Code.CORE_RACE: questions.racing, Code.LOOP_DEPENDENCE: questions.carrying}
         for code, uses in orders.items():
             for op, root in uses:
-                self._pending.setdefault(root, set()).add((code, op))
+                self._pending[root].add((code, op))
         outputs = {root for root, sites in survey.sites.items() if sites[-1].op is survey.end}
-        known = {root for root in outputs if questions.knowledge.may_know(survey.end, root)}
-        known &= survey.plan.written | set(survey.function.args)
-        self.slice = Slice(graph, self._criterion(outputs, known), questions.knowledge)
-
-        self.tallied: set[SSAValue] = set()
-        """The outputs for which it is enough to know which marks were ever written."""
-        for root in outputs.intersection(self._tainted) - self.suspects - self.slice.known:
-            marking = (op for op in graph.writers[root] if self._may_mark(op))
-            if questions.last_writers(root).issuperset(marking):
-                self.tallied.add(root)
-        exact = (self._tainted | self.slice.known) - self.tallied
-        self.gaps = {root: gap for root, gap in questions.gaps.items() if root not in exact}
-        self.suspects.update(questions.gaps.keys() - self.gaps.keys())
+        self.slice = Slice(graph, self._criterion(outputs), questions.knowledge)
         self.slice.omitted.difference_update(root.owner for root in questions.gaps)
-        self._exact = (self.slice.followed & self._tainted) - self.tallied
-        self._exact.update(self.suspects)
+
+        marked = self._tainted | self.slice.known
+        tallied = set(filter(self._can_tally, outputs & self._tainted))
+        gaps = {root: gap for root, gap in questions.gaps.items() if root not in marked - tallied}
+        unwritten = questions.exposed | questions.disturbed | questions.gaps.keys() - gaps.keys()
+        self._exact = unwritten | (self.slice.followed & self._tainted) - tallied
+        """The nodes of which the mark on every element must be right."""
         self.plan = survey.plan.narrowed(questions.racing, questions.carrying, questions.continued)
-        self.plan.cells.suspects, self.plan.cells.tallied = self.suspects, self.tallied
-        self.plan.gaps = self.gaps
+        self.plan.cells.suspects, self.plan.cells.tallied, self.plan.gaps = unwritten, tallied, gaps
         self._recurrences: dict[ops.ForOp, Recurrence | None] = {}
 
-    def _criterion(self, outputs: set[SSAValue], known: set[SSAValue]) -> Criterion:
+    def _marked_nodes(self) -> set[Node]:
+        questions, profiles = self.questions, self._survey.profiles
+        sources = set[Node]().union(
+            questions.exposed, questions.disturbed, questions.registers, questions.continued
+        )
+        if self.spreads:
+            for op in questions.computed.intersection(profiles):
+                sources.update(self._graph.writes[op] if profiles[op].risks_invalid_values else ())
+            sources = self._graph.tainted_by(sources)
+        return sources | questions.sums
+
+    def _can_tally(self, output: SSAValue) -> bool:
+        """Whether it is enough to know which marks were ever written to it."""
+        if output in self.questions.exposed or output in self.slice.known:
+            return False
+        marking = filter(self._may_mark, self._graph.writers[output])
+        return self.questions.last_writers(output).issuperset(marking)
+
+    def _criterion(self, outputs: set[SSAValue]) -> Criterion:
         questions, survey, graph = self.questions, self._survey, self._graph
         steered = {*graph.users(self._pending), *questions.indirect}
         blind = filter(questions.knowledge.is_blind, survey.doubted_limits)
@@ -101,7 +105,10 @@ class Focus:
         raced = {root for _, root in questions.racing}
         is_known = questions.knowledge.known.__contains__
         shared = (root for root in raced if any(map(is_known, graph.writers[root])))
-        values: list[Operation | Node] = [*questions.computed, *known, *shared]
+        values: list[Operation | Node] = [*questions.computed, *shared]
+        if survey.plan.is_whole_check:  # an output may not be finite
+            inspected = outputs & {*survey.plan.written, *survey.function.args}
+            values += (root for root in inspected if questions.knowledge.may_know(survey.end, root))
         lockstep = questions.lockstep
         if sinks or values or not (lockstep and lockstep.always_agrees()):
             sinks.update(op for op in survey.accesses if isinstance(op, SyncOp))

@@ -63,18 +63,19 @@ class Questions:
         for root, sites in survey.sites.items():
             if root in survey.exposed and isinstance(root.owner, Allocation):
                 self._ask_coverage(root, sites)
-            if tensor_type(root).space is Space.PSUM:
+            if tensor_type(root).space is Space.PSUM and survey.plan.is_whole_check:
                 self._ask_sums(root, sites)
             self._ask_dependences(root, sites)
             self._ask_races(root, sites)
         has_addresses = any(map(is_placed, survey.schedule.nests))
         self.disturbed = disturbed_tiles(survey.function, self.exposed) if has_addresses else set()
         self.registers = self._unset_registers()
-        self.misaligned = {op for op in survey.decoded if self._may_be_misaligned(op)}
-        self.computed = {op for op in knowledge.known if self._may_have_bad_values(op)}
+        asked = survey.schedule.nests if survey.plan.is_whole_check else {}
+        self.misaligned = set(filter(self._may_be_misaligned, asked))
+        self.computed = set(filter(self._may_have_bad_values, knowledge.known.intersection(asked)))
         """The ops whose values must be looked at."""
-        self.indirect = set(filter(self._may_follow_indices, survey.decoded))
-        self.controls = set(filter(self._may_not_end, survey.schedule.nests))
+        self.indirect = set(filter(self._may_follow_indices, asked))
+        self.controls = set(filter(self._may_not_end, asked))
 
     def _history(self, root: SSAValue, detail: Detail) -> TensorHistory | None:
         """None if the accesses are too many, or in no sure order."""
@@ -271,6 +272,8 @@ class Questions:
     # Single ops.
 
     def _may_be_misaligned(self, op: Operation) -> bool:
+        if op not in self.survey.profiles:
+            return False
         profile, target = self.survey.profiles[op], self.survey.plan.target
         for access, role in zip(self.survey.accesses[op], profile.roles, strict=True):
             owner, keeps_to_a_bank = access.root.owner, profile.keeps_to_a_bank and role.writes
@@ -296,7 +299,8 @@ class Questions:
 
     def _may_follow_indices(self, op: Operation) -> bool:
         """Those in a tile may be out of bounds."""
-        tiles = (a.root for a in self.survey.accesses[op] if a.field in ("index", "rows"))
+        operands = self.survey.accesses[op] if op in self.survey.decoded else ()
+        tiles = (a.root for a in operands if a.field in ("index", "rows"))
         return any(self.knowledge.may_know(op, root) for root in tiles)
 
     def _may_not_end(self, op: Operation) -> bool:
