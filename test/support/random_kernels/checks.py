@@ -32,6 +32,7 @@ from random_kernels.exports import (
 from random_kernels.generator import RandomKernel
 from random_kernels.mutants import mutant
 from random_kernels.nests import RandomNest
+from random_kernels.shortcuts import SHORTCUT_EVENTS, shortcut_agrees
 from random_kernels.skipping import CUT_SHORT, SKIPPED, traced_both_ways
 from random_kernels.transforms import MOVEMENT, TARGETED, Kinds, transform_at_random
 from random_kernels.trial import (
@@ -104,6 +105,7 @@ EVENTS = (
     HARMLESS,
     FLAGGED,
     CLEAN,
+    *SHORTCUT_EVENTS,
     EXPORTED,
     EXPORTED_PLACED,
 )
@@ -173,6 +175,7 @@ class _Checks(Trial):
             self.gives_the_same(unrolled := self.case.unrolled().trace())
             with self.step("checker"):
                 self.checker_is_right(traced, unrolled)
+        shortcut_agrees(self, traced.module, "trace")
         self.reads_back("trace", text)
         self.tuned_agrees("trace", traced)
         if self.case.seed % 8 == 2 and not isinstance(self.case, RandomNest):
@@ -286,12 +289,14 @@ class _Checks(Trial):
         with self.step("checker after lowering"):
             if (found := self.undefined_data(program)) != self.undefined:
                 raise Mismatch(f"{found} after lowering, and {self.undefined} before")
+        shortcut_agrees(self, program.module, DEFAULT_PIPELINE, faults=self.case.seed % 2)
         with self.step("mutant"):
             self.mutant_is_caught_or_harmless(program)
 
     def mutant_is_caught_or_harmless(self, placed: nki.Program) -> None:
         if (module := mutant(placed, random.Random(self.case.seed))) is None:
             return
+        shortcut_agrees(self, module, "a mutation", faults=0)
         try:
             VerifyAllocationPass().apply(new_context(), module)
         except nki.KernelError as error:

@@ -15,11 +15,11 @@ from nki_dialect.diagnostics import Finding
 from nki_dialect.support.limits import COUNTED_TRIPS, WHILE_TRIPS
 from nki_dialect.verification import kernels
 from nki_interpreter.arguments import is_written
-from nki_interpreter.parts import parts_of
-from nki_interpreter.storage import StorageAnalysis
 from nki_interpreter.checker import Sanitizer, check_run, sanitizer
 from nki_interpreter.checker.core import Checker
+from nki_interpreter.parts import parts_of
 from nki_interpreter.stepping.launch import likely_instructions
+from nki_interpreter.storage import StorageAnalysis
 from random_kernels.faults import with_faults
 from random_kernels.trial import Mismatch, Trial
 
@@ -65,7 +65,9 @@ def compare_warnings(module: ModuleOp, arrays: Sequence[np.ndarray]) -> None:
             watcher = Sanitizer(StorageAnalysis(function), parts_of(function))
             found.append(watcher.findings([arrays], list(map(is_written, function.args))))
     if found[0] != found[1]:
-        raise Mismatch("a run warns of\n{}\nand by the shortcut of\n{}\nin\n{}".format(*found, module))
+        raise Mismatch(
+            "a run warns of\n{}\nand by the shortcut of\n{}\nin\n{}".format(*found, module)
+        )
 
 
 def shortcut_agrees(trial: Trial, module: ModuleOp, stage: str, *, faults: int = 1) -> None:
