@@ -7,13 +7,11 @@ decides where they go. The verdict holds for as long as the arguments that decid
 
 from __future__ import annotations
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 
-import numpy as np
 from xdsl.ir import SSAValue
 
 from nki_dialect.chip.targets import Target
@@ -104,7 +102,12 @@ class Sanitizer:
 
         def run(focus: Focus) -> list[Finding]:
             plans, ranks = [focus.plan] * len(given), [private_copies(a, written) for a in given]
-            follower = partial(SkippingChecker, focus, plans, log := Log(), {})
+            new = partial(SkippingChecker, focus, plans, log := Log(), {})
+
+            def follower(seat: Seat, target: Target, machine: Machine, meter: Meter) -> Checker:
+                sparing = _SparingMachine(machine, focus.slice, storage.disturbed)
+                return new(seat, target, sparing, meter)
+
             return _garbage(plans, log, ranks, follower)
 
         plan = CheckPlan(storage.function, storage.accesses, (), suspects=self._suspects)
@@ -157,18 +160,15 @@ class _Follower(Checker):
 
 
 class _SparingMachine(TileMachine):
-    """Only a disturbed tile keeps its address. Those whose values are not needed share a buffer."""
+    """Only a disturbed tile keeps its address."""
 
     def __init__(self, machine: Machine, kept: Slice, disturbed: set[SSAValue]) -> None:
         super().__init__(machine.partitions, machine.lengths)
         self._known, self._disturbed = kept.known, disturbed
-        self._unread = functools.cache(lambda nbytes: np.empty(nbytes, np.uint8))
 
     def new_tensor(self, op: Allocation, address: Address | None) -> Tile:
-        root, kind = op.results[0], op.tile
-        if root in self._disturbed:
+        if op.results[0] in self._disturbed:
             return super().new_tensor(op, address)
-        if root in self._known:
-            return super().new_tensor(op, None)
-        data = self._unread(kind.nbytes)
-        return Tile(kind, data, 0, kind.row_bytes, False, root=root, is_known=False)
+        tile = super().new_tensor(op, None)
+        tile.is_known = tile.root in self._known
+        return tile
