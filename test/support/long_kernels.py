@@ -1,172 +1,126 @@
-"""Kernels of any length, each with a fault that `bug` puts into a late iteration or into all.
+"""Programs whose loops are long enough for the timing model to extrapolate them.
 
-They take `n` blocks of 128 by 64 elements.
+They are only timed, so tiles are pinned anywhere and read whatever they hold.
 """
 
-import neuronxcc.nki as classic
-import neuronxcc.nki.language as cl
+import random
+
 import nki
-import nki.isa as nisa
-import nki.language as nl
+
+from nki_dialect.enums import Axis
+from nki_dialect.ir.affine import Expr
+from nki_dialect.ops.control import ForOp, ScopeKind, is_scope
+from random_kernels import ALL_FEATURES, Feature, random_kernel
+
+_WIDTHS = (16, 128, 512, 2048)
+_COLUMNS = 2**30
 
 
-def _like(x):
-    return nl.ndarray(x.shape, x.dtype, buffer=nl.shared_hbm)
+def repeated(program, times):
+    """The program, changed in place so that a loop runs the whole kernel so many times."""
+    (scope,) = (op for op in program.module.walk() if is_scope(op, ScopeKind.KERNEL))
+    loop = ForOp.of(Axis.SEQUENTIAL, Expr(0), Expr(times))
+    loop.block.add_ops([scope.block.detach_op(op) for op in list(scope.block.ops)])
+    scope.block.add_op(loop)
+    return program
 
 
-@nki.jit
-def padded(x, bug):
-    """It computes on padding, which only the bug stores."""
-    out = _like(x)
-    for i in range(len(x)):
-        tile = nl.ndarray((128, 68), x.dtype)
-        tile[:, :64] = x[i]
-        result = nl.exp(tile)
-        nl.store(out[i], result[:, 4:] if bug and i >= len(x) - 2 else result[:, :64])
-    return out
+def repeated_random_kernel(seed, times, passes="nki-lower"):
+    """On one core and separate arrays, and without stages, whose schedule may be refused."""
+    features = ALL_FEATURES & ~(Feature.STAGES | Feature.TWO_CORES | Feature.ALIASED_ARGUMENTS)
+    return repeated(random_kernel(seed, features).trace().lower(passes), times)
 
 
-@nki.jit
-def hoisted(x, bug):
-    out, tile, result = _like(x), nl.ndarray((128, 64), x.dtype), nl.ndarray((128, 64), x.dtype)
-    for i in range(len(x)):
-        tile[:, : 64 - bug] = x[i, :, : 64 - bug]
-        nisa.activation(result, nl.exp, tile)
-        nl.store(out[i], result)
-    return out
+def long_kernel(seed, instructions=6000):
+    """One to three loop nests, which together run roughly so many instructions."""
+    writer = _Writer(random.Random(seed))
+    nests = writer.chance.randint(1, 3)
+    for _ in range(nests):
+        writer.loop([], instructions // nests, writer.chance.randint(1, 3))
+    tensor = f"!nki.tensor<128x{_COLUMNS}xf32, shared_hbm>"
+    header = 'builtin.module attributes {nki.target = "trn2"} {'
+    function = f"func.func @kernel(%x: {tensor}, %y: {tensor}) {{"
+    return nki.Program.parse("\n".join([header, function, *writer.lines, "func.return", "}}"]))
 
 
-@nki.jit
-def ragged(x, bug):
-    out = _like(x)
-    for i in range(len(x)):
-        for start in range(0, 48 if bug else 64, 24):
-            columns = slice(start, min(start + 24, 64))
-            nl.store(out[i, :, columns], nl.load(x[i, :, columns]))
-    return out
+class _Writer:
+    def __init__(self, chance):
+        self.chance, self.lines = chance, []
 
+    def define(self, text):
+        name = f"%v{len(self.lines)}"
+        self.lines.append(f"{name} = {text}")
+        return name
 
-@nki.jit
-def triangle(x, bug):
-    out = nl.ndarray((len(x), 64, 64), x.dtype, buffer=nl.shared_hbm)
-    for i in range(len(x)):
-        total, query = nl.ndarray((64, 64), nl.float32, nl.psum), nl.load(x[i])
-        for j in range(i + 1):
-            nisa.nc_matmul(total, query, nl.load(x[j]), accumulate=bug or j > 0)
-        nl.store(out[i], nl.copy(total))
-    return out
+    def loop(self, outer, budget, depth):
+        chance, index = self.chance, f"%i{len(self.lines)}"
+        trips = max(2, round((budget / 4) ** (1 / depth) * chance.uniform(0.6, 1.4)))
+        upper = trips
+        if outer and chance.random() < 0.4:
+            parent, count = outer[-1]
+            rising = chance.choice([parent, f"({count} - {parent})"])
+            upper = f"{rising} floordiv {max(1, count // trips)} + 1"
+            trips = count // max(1, count // trips) + 1
+        self.lines.append(f"nki.for sequential {index} = 0 to {upper} {{")
+        loops = [*outer, (index, trips)]
+        for position in range(chance.randint(1, 2)):
+            if depth > 1 and position == 0:
+                self.loop(loops, budget // trips, depth - 1)
+            elif chance.random() < 0.3:
+                self.lines.append(f"nki.if ({self.guard(loops)}) {{")
+                self.chain(loops)
+                self.lines.append("}")
+            else:
+                self.chain(loops)
+        self.lines.append("}")
 
+    def guard(self, loops):
+        (index, trips), (other, _) = self.chance.choice(loops), loops[-1]
+        cut = self.chance.randrange(trips)
+        forms = [f"{index} lt {cut}", f"{index} eq {cut}", f"{index} mod 3 ne 0"]
+        return self.chance.choice([*forms, f"{index} - {other} le 0"])
 
-@nki.jit
-def norm(x, bug):
-    """The root is of zeros, unless something has been added to them."""
-    out = _like(x)
-    for i in range(len(x)):
-        total = nl.full((128, 64), 1e-38, x.dtype)
-        for _ in range(0 if bug else 3):
-            nisa.tensor_tensor(total, total, nl.load(x[i]), nl.add)
-        nisa.activation(total, nl.rsqrt, total)
-        nl.store(out[i], nl.multiply(total, nl.load(x[i])))
-    return out
+    def chain(self, loops):
+        """A load, some arithmetic and a store, of which any may be missing."""
+        chance, width = self.chance, self.chance.choice(_WIDTHS)
+        tile = self.tile(loops, width)
+        if chance.random() < 0.7:
+            source = self.slice(chance.choice(["%x", "%x", "%y"]), loops, width)
+            self.lines.append(f"nki.dma_copy(dst = {tile}, src = {source})")
+        for _ in range(chance.randint(0, 3)):
+            data, tile = tile, self.tile(loops, width)
+            forms = [
+                f"nki.activation(dst = {tile}, op = exp, data = {data})",
+                f"nki.tensor_copy(dst = {tile}, src = {data})",
+                f"nki.tensor_tensor(dst = {tile}, data1 = {tile}, data2 = {data}, op = add)",
+            ]
+            self.lines.append(chance.choice(forms))
+        if chance.random() < 0.6:
+            self.lines.append(f"nki.dma_copy(dst = {self.slice('%y', loops, width)}, src = {tile})")
 
+    def tile(self, loops, width):
+        chance, (index, trips) = self.chance, loops[-1]
+        kind, base = f"!nki.tensor<128x{width}xf32, sbuf>", chance.randrange(6) * 32768
+        copies = chance.randint(1, 4)
+        match chance.choice(["ring", "ring", "family", "slice"]):
+            case "family":
+                slots = [[0, base + slot * width * 4] for slot in chance.sample(range(4), copies)]
+                family = self.define(f"nki.family pinned {slots} : !nki.family<{trips} x {kind}>")
+                return self.define(f"nki.member {family}[{index}]")
+            case "slice" if trips * width <= 8192:
+                whole = self.define(
+                    f"nki.alloc pinned [0, {base}] : !nki.tensor<128x8192xf32, sbuf>"
+                )
+                pattern = [[8192, 128], [1, width]]
+                return self.define(f"nki.ap {whole}[0, {index} * {width}] {pattern} : {kind}")
+        address = f"{base} + ({index} mod {copies}) * {width * 4}"
+        return self.define(f"nki.alloc pinned [0, {address}] : {kind}")
 
-@nki.jit
-def ring(x, bug):
-    out = _like(x)
-    for i in range(len(x)):
-        first = nl.ndarray((128, 64), x.dtype, address=(0, i % 2 * 256))
-        second = nl.ndarray((128, 64), x.dtype, address=(0, 384 if bug else 512))
-        first[...], second[...] = x[i], x[0]
-        nl.store(out[i], nl.add(first, second))
-    return out
-
-
-@nki.jit
-def delayed(x, bug):
-    """A list of tiles, each read an iteration after it was loaded."""
-    out, tiles = _like(x), []
-    for i in range(len(x) + 1):
-        if i < len(x):
-            tiles.append(nl.load(x[i]))
-        if i > bug:
-            nl.store(out[i - 1], tiles[i - 1])
-    return out
-
-
-@nki.jit
-def _halves(x, bug):
-    out = _like(x)
-    for i in range(nl.program_id(0), len(x), 1 if bug else 2):
-        nl.store(out[i], nl.load(x[i]))
-    return out
-
-
-@nki.jit
-def _exchange(x, bug):
-    scratch, out, core = _like(x), _like(x), nl.program_id(0)
-    for i in range(0, len(x), 2):
-        nl.store(scratch[i + core], nl.load(x[i + core]))
-        nisa.core_barrier(out if bug else scratch, cores=(0, 1))
-        nl.store(out[i + core], nl.load(scratch[i + 1 - core]))
-    return out
-
-
-halves, exchange = _halves[2], _exchange[2]
-
-
-@nki.jit
-def paged(x, bug):
-    out, table = _like(x), x.reshape((len(x) * 128, 64))
-    for i in range(len(x)):
-        rows = nl.ndarray((128, 1), nl.int32)
-        nisa.tensor_copy(rows[: 96 if bug else 128], nl.load(x[i, : 96 if bug else 128, :1]))
-        nl.store(out[i], nl.load(table.vector_select(0, rows)))
-    return out
-
-
-@classic.jit
-def masked(x, bug):
-    """The last rows and columns of each block are masked."""
-    out = cl.ndarray((x.shape[0], 100, 60), x.dtype, buffer=cl.shared_hbm)
-    p, f = cl.mgrid[0:128, 0:64]
-    for i in cl.affine_range(x.shape[0]):
-        tile = cl.load(x[i, p, f], mask=(p < 100) & (f < 60 - bug))
-        cl.store(out[i, p, f], cl.exp(tile), mask=(p < 100) & (f < 60))
-    return out
-
-
-@classic.jit
-def decay(x, bug):
-    out, state = cl.ndarray(x.shape, x.dtype, buffer=cl.shared_hbm), cl.zeros((128, 64), x.dtype)
-    for i in (cl.affine_range if bug else cl.sequential_range)(x.shape[0]):
-        state[...] = state * 0.5 + cl.load(x[i])
-        cl.store(out[i], state)
-    return out
-
-
-@classic.jit
-def in_place(x, bug):
-    scratch, out = (cl.ndarray(x.shape, x.dtype, buffer=cl.shared_hbm) for _ in range(2))
-    for i in cl.affine_range(x.shape[0]):
-        cl.store(scratch[i], cl.load(x[i]))
-    for i in cl.affine_range(x.shape[0]):
-        cl.store(scratch[i], cl.exp(cl.load(scratch[i // 2 if bug else i])))
-        cl.store(out[i], cl.load(scratch[i]))
-    return out
-
-
-FAULTS = {
-    padded: "uninitialized-read",
-    hoisted: "uninitialized-read",
-    ragged: "unwritten-output",
-    triangle: "psum-accumulation",
-    norm: "invalid-result",
-    ring: "clobbered-tile",
-    delayed: "unwritten-output",
-    halves: "core-race",
-    exchange: "core-race",
-    paged: "uninitialized-read",
-    masked: "uninitialized-read",
-    decay: "loop-dependence",
-    in_place: "loop-dependence",
-}
+    def slice(self, tensor, loops, width):
+        terms, stride = ["0"], width
+        for index, trips in reversed(loops):
+            if self.chance.random() < 0.85:
+                terms.append(f"{index} * {stride}")
+                stride *= trips
+        pattern, kind = [[_COLUMNS, 128], [1, width]], f"!nki.tensor<128x{width}xf32, shared_hbm>"
+        return self.define(f"nki.ap {tensor}[{' + '.join(terms)}] {pattern} : {kind}")

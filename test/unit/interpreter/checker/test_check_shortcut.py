@@ -1,13 +1,13 @@
 """A check without data proves what it can, and steps only through what stays open."""
 
+import faulty_loops
 import nki
 import numpy as np
 import pytest
 
-import long_kernels
 from random_kernels.shortcuts import compare, counted_check
 
-NAMES = [kernel.__name__.lstrip("_") for kernel in long_kernels.FAULTS]
+NAMES = [kernel.__name__.lstrip("_") for kernel in faulty_loops.FAULTS]
 
 
 def traced(kernel, blocks, bug):
@@ -19,7 +19,7 @@ def steps(program):
     return counted_check(program.module, [None], shortcut=None)[1]
 
 
-@pytest.mark.parametrize(("kernel", "code"), long_kernels.FAULTS.items(), ids=NAMES)
+@pytest.mark.parametrize(("kernel", "code"), faulty_loops.FAULTS.items(), ids=NAMES)
 def test_the_findings_are_those_of_stepping_through_all(kernel, code):
     clean, faulty = (traced(kernel, 6, bug) for bug in (False, True))
     assert clean.check() == []
@@ -28,19 +28,19 @@ def test_the_findings_are_those_of_stepping_through_all(kernel, code):
         compare(program.module, [None])
 
 
-@pytest.mark.parametrize("kernel", long_kernels.FAULTS, ids=NAMES)
+@pytest.mark.parametrize("kernel", faulty_loops.FAULTS, ids=NAMES)
 def test_a_clean_kernel_takes_a_few_steps_at_most(kernel):
     assert steps(traced(kernel, 24, False)) <= 5
 
 
 @pytest.mark.parametrize("name", ["padded", "hoisted", "ragged", "ring", "paged", "decay"])
 def test_a_fault_takes_as_many_steps_in_a_longer_kernel(name):
-    short, long = (traced(getattr(long_kernels, name), blocks, True) for blocks in (12, 36))
+    short, long = (traced(getattr(faulty_loops, name), blocks, True) for blocks in (12, 36))
     assert steps(short) == steps(long) < 20
 
 
 def test_a_late_fault_has_its_iteration():
-    (finding,) = traced(long_kernels.padded, 40, True).check()
+    (finding,) = traced(faulty_loops.padded, 40, True).check()
     assert [loop.number for loop in finding.iteration] == [38]
 
 
