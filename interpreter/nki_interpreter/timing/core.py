@@ -25,7 +25,7 @@ from nki_interpreter.timing.nodes import (
 )
 from nki_interpreter.timing.operands import Operands, Scoreboard
 from nki_interpreter.timing.periods import end_of_pattern
-from nki_interpreter.timing.skip import PastAccess, Played, Skip, last_touches
+from nki_interpreter.timing.skip import Offer, PastAccess, Played, Skip, last_touches
 from nki_interpreter.timing.steady import TOLERANCE, Sample, find_lockstep, find_trend
 from nki_interpreter.timing.streams import Stream
 from nki_interpreter.timing.tables import ALL_TABLES
@@ -43,6 +43,7 @@ def _in_array(event: Event | None) -> int:
     return event.step.latency if event is not None and event.step.engine is _TENSOR else 0
 
 
+_Run = Generator[int | Offer, int, None]
 _Frontiers = Mapping[Channel | Stream, int]
 
 
@@ -98,8 +99,11 @@ class Core:
             elif self._lives:
                 self._lives.renew(node)
 
-    def run_to_meetings(self, nodes: Sequence[Node]) -> Generator[int, int, None]:
-        """As `run`, but yield when each meeting could begin, to be told when it does."""
+    def run_to_meetings(self, nodes: Sequence[Node]) -> _Run:
+        """As `run`, but yield when each meeting could begin, to be told when it does.
+
+        It also yields each offer to skip meetings, to be told how many periods are agreed.
+        """
         for node in nodes:
             if isinstance(node, TimedStep) and node.meets:
                 operands = self._scoreboard.operands(node, self._counters, 0)
@@ -108,9 +112,12 @@ class Core:
             elif isinstance(node, TimedLoop) and any(
                 step.meets for step in self._steps[node.steps]
             ):
-                for iteration in range(node.trips.evaluate(self._counters)):
-                    self._counters = {**self._counters, node.counter: iteration}
-                    yield from self.run_to_meetings(node.body)
+                for part in self._itinerary(node):
+                    if isinstance(part, Offer):
+                        part.periods = yield part
+                        continue
+                    for _ in self._counting(node, part):
+                        yield from self.run_to_meetings(node.body)
             elif isinstance(node, TimedBranch):
                 yield from self.run_to_meetings(self._side(node))
             else:
@@ -230,22 +237,29 @@ class Core:
         return {r.span.start % pitch // size for place, r in operands if place.store is Space.PSUM}
 
     def _loop(self, loop: TimedLoop) -> None:
+        for part in self._itinerary(loop):
+            if isinstance(part, range):
+                for _ in self._counting(loop, part):
+                    self.run(loop.body)
+
+    def _counting(self, loop: TimedLoop, iterations: range) -> Iterator[None]:
+        for iteration in iterations:
+            self._counters = {**self._counters, loop.counter: iteration}
+            self.effort += 1
+            yield
+
+    def _itinerary(self, loop: TimedLoop) -> Iterator[range | Offer]:
+        """The iterations that the caller is to play, and before each skip the chance to cut it."""
         done, trips = 0, loop.trips.evaluate(self._counters)
         if not self._extrapolate or trips < 3 * loop.period:
-            self._iterate(loop, 0, trips)
+            yield range(trips)
             return
         while done < trips:
             end = end_of_pattern(loop, self._counters, done, trips)
-            self._follow_pattern(loop, done, end)
+            yield from self._follow_pattern(loop, done, end)
             done = end
 
-    def _iterate(self, loop: TimedLoop, first: int, end: int) -> None:
-        for iteration in range(first, end):
-            self._counters = {**self._counters, loop.counter: iteration}
-            self.run(loop.body)
-            self.effort += 1
-
-    def _follow_pattern(self, loop: TimedLoop, first: int, end: int) -> None:
+    def _follow_pattern(self, loop: TimedLoop, first: int, end: int) -> Iterator[range | Offer]:
         """Play a stretch of like iterations until they settle, and skip what that allows."""
         done, samples = first, [self._sample(loop)]
         resources: list[Channel | Stream] = [self._channel, *self._ports.values()]
@@ -254,7 +268,7 @@ class Core:
         while end - done >= 2 * loop.period:
             played, skipped = len(self._played), len(self._skipped)
             self._sampling += 1
-            self._iterate(loop, done, done + loop.period)
+            yield range(done, done + loop.period)
             self._sampling -= 1
             done += loop.period
             samples.append(self._sample(loop))
@@ -270,14 +284,14 @@ class Core:
             obstacles = skip.obstacles(self._scoreboard.stores)
             periods = min([periods, *obstacles, *self._crossings(skip, samples[1], frontiers)])
             if periods > 0:
-                self._skip(
-                    skip if periods == skip.periods else replace(skip, periods=periods),
-                    samples[-2],
-                    frontiers,
-                )
-                done += periods * loop.period
+                yield (offer := Offer(periods, skip.meetings))
+                if not offer.periods:
+                    continue  # the other core may be ready after the next period
+                skip = skip if offer.periods == skip.periods else replace(skip, periods=offer.periods)
+                self._skip(skip, samples[-2], frontiers)
+                done += skip.periods * loop.period
             samples = [self._sample(loop)]
-        self._iterate(loop, done, end)
+        yield range(done, end)
         if not self._sampling:
             self._played, self._skipped = [], []
 
@@ -391,11 +405,20 @@ def run_together(cores: Sequence[Core], programs: Sequence[Sequence[Node]]) -> N
         cores[0].run(programs[0])
         return
     runs = [core.run_to_meetings(nodes) for core, nodes in zip(cores, programs, strict=True)]
-    waiting = {run: arrival for run in runs if (arrival := next(run, None)) is not None}
+    waiting = {run: message for run in runs if (message := next(run, None)) is not None}
     while waiting:
-        begin = max(waiting.values())
-        for run in list(waiting):
+        for run, answer in _answers(waiting).items():
             try:
-                waiting[run] = run.send(begin)
+                waiting[run] = run.send(answer)
             except StopIteration:
                 del waiting[run]
+
+
+def _answers(waiting: Mapping[_Run, int | Offer]) -> dict[_Run, int]:
+    """Meetings are skipped only by all cores at once, and equally many by each."""
+    offers = {run: offer for run, offer in waiting.items() if isinstance(offer, Offer)}
+    if not offers:
+        arrivals = (arrival for arrival in waiting.values() if isinstance(arrival, int))
+        return dict.fromkeys(waiting, max(arrivals))
+    agree = len(offers) == len(waiting) and len({offer.meetings for offer in offers.values()}) == 1
+    return dict.fromkeys(offers, min(offer.periods for offer in offers.values()) if agree else 0)

@@ -6,6 +6,7 @@ sweeps 512, 1024 and 1536, while a ring of two that was in slot 0 ends with slot
 
 from __future__ import annotations
 
+import itertools
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -81,6 +82,15 @@ class _Course(NamedTuple):
     """Whether it takes a slot that the last played period did not."""
 
 
+@dataclass
+class Offer:
+    """A skip that is about to be made. Another core may shorten it."""
+
+    periods: int
+    meetings: tuple[int, ...]
+    """How many it leaves out, as the differences of their count from period to period."""
+
+
 @dataclass(frozen=True)
 class Skip:
     loop: TimedLoop
@@ -96,6 +106,11 @@ class Skip:
     @cached_property
     def delays(self) -> dict[TimedStep, int]:
         return dict(zip(self.steps, self.trend.delays_in(self.periods), strict=True))
+
+    @property
+    def meetings(self) -> tuple[int, ...]:
+        meets = [step.meets for step in self.steps]
+        return tuple(sum(itertools.compress(row, meets)) for row in self.trend.differences)
 
     def accesses(self, delays: Mapping[TimedStep, int]) -> Iterator[PastAccess]:
         """Those of the skipped periods, over which each step moves by its delay."""

@@ -93,7 +93,8 @@ def find_lockstep(samples: Sequence[Sample], left: int) -> Trend | None:
     pace = statistics.median_low(delays)
     slack = TOLERANCE * pace
     strays = [pair for pair in zip(delays, previous, strict=True) if abs(pair[0] - pace) > slack]
-    is_confirmed = abs(statistics.median_low(previous) - pace) <= slack
+    twice = sum(abs(then - pace) <= slack for then in previous) - len(strays)
+    is_confirmed = twice > len(delays) * 2 // 3
     if len(strays) > len(delays) // 2 or not (is_confirmed or left <= _UNCONFIRMED):
         return None
     if is_confirmed:  # a step that gains twice, or loses twice, may be on a way of its own
