@@ -287,7 +287,9 @@ class Core:
                 yield (offer := Offer(periods, skip.meetings))
                 if not offer.periods:
                     continue  # the other core may be ready after the next period
-                skip = skip if offer.periods == skip.periods else replace(skip, periods=offer.periods)
+                skip = (
+                    skip if offer.periods == skip.periods else replace(skip, periods=offer.periods)
+                )
                 self._skip(skip, samples[-2], frontiers)
                 done += skip.periods * loop.period
             samples = [self._sample(loop)]

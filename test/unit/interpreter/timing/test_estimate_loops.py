@@ -11,7 +11,7 @@ from long_kernels import long_kernel, repeated_random_kernel
 from nki_dialect.verification import kernels
 from nki_interpreter.timing import RunTimeFacts, estimate
 from nki_interpreter.timing.channel import Channel
-from nki_interpreter.timing.core import Core
+from nki_interpreter.timing.core import Core, run_together
 from nki_interpreter.timing.plan import make_plan
 from nki_interpreter.timing.spans import ByteSpan, SpanIndex
 from workloads import ALL_WORKLOADS
@@ -187,6 +187,27 @@ def test_a_folded_kernel_takes_as_long_as_its_unrolled_twin():
     assert not any(op.name == "nki.for" for op in unrolled.module.walk())
     assert folded.estimate().busy == unrolled.estimate().busy
     assert folded.estimate().seconds == pytest.approx(unrolled.estimate().seconds, rel=0.01)
+
+
+@pytest.mark.parametrize("halves", [1, 2])
+def test_cores_that_meet_in_a_loop(halves):
+    """With two halves, the second core's loops end where the first one's does not."""
+
+    def kernel(x):
+        core, here, there = nl.program_id(0), pinned((128, 64), 0), pinned((128, 64), 256)
+        for _ in nl.static_range(halves if core else 1):
+            for _ in range(200 // halves if core else 200):
+                nisa.dma_copy(dst=here, src=x)
+                for _ in range(1 + 3 * core):
+                    nisa.activation(dst=here, op=nl.exp, data=here)
+                nisa.sendrecv(here, there, 1 - core, 1 - core, pipe_id=0)
+
+    lowered = nki.jit(kernel)[2].trace(nki.TensorSpec((128, 64), nl.float32)).lower()
+    assert error_of_skipping(lowered, RunTimeFacts()) < 0.001
+    plan = make_plan(*kernels(lowered.module), RunTimeFacts())
+    cores = [Core(plan, extrapolate=True) for _ in plan.programs]
+    run_together(cores, plan.programs)
+    assert len(cores[0].log) < cores[0].counts[0] * 2
 
 
 def test_long_kernels_agree_with_playing_every_iteration():
