@@ -25,7 +25,7 @@ def as_if_large(large_product: int = 1, least_reuse: int = 1, pairs: bool = True
         for module, values in (
             (gemm, {"LARGE_PRODUCT": large_product, "_LEAST_REUSE": least_reuse}),
             (batch, {"LARGE_PRODUCT": large_product, "_TERMS_PER_ELEMENT": 0}),
-            (product, {"host": lambda: host}),
+            (product, {"host": lambda: host, "_DEPTH": 6, "_HEIGHT": 16, "_WIDTH": 32}),
         ):
             stack.enter_context(mock.patch.multiple(module, **values))
         yield
