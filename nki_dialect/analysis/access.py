@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from xdsl.ir import SSAValue
 
@@ -47,8 +48,14 @@ class Footprint:
 
     @staticmethod
     def of_elements(start: Expr, pattern: Iterable[tuple[int, int]], itemsize: int) -> Footprint:
-        in_bytes = [(stride * itemsize, size) for stride, size in pattern]
-        return Footprint.of(start * itemsize, [(1, itemsize), *in_bytes])
+        at_zero = _at_zero(tuple(pattern), itemsize)
+        return Footprint(start * itemsize + at_zero.start, at_zero.dimensions)
+
+
+@lru_cache(maxsize=4096)
+def _at_zero(pattern: Pattern, itemsize: int) -> Footprint:
+    in_bytes = [(stride * itemsize, size) for stride, size in pattern]
+    return Footprint.of(ZERO, [(1, itemsize), *in_bytes])
 
 
 @dataclass(slots=True)

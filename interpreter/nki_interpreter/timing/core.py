@@ -261,7 +261,7 @@ class Core:
 
     def _follow_pattern(self, loop: TimedLoop, first: int, end: int) -> Iterator[range | Offer]:
         """Play a stretch of like iterations until they settle, and skip what that allows."""
-        done, samples = first, [self._sample(loop)]
+        done, samples, is_blocked = first, [self._sample(loop)], False
         resources: list[Channel | Stream] = [self._channel, *self._ports.values()]
         resources += self._streams.values()
         frontiers = {resource: resource.frontier for resource in resources}
@@ -283,6 +283,9 @@ class Core:
             skip = Skip(loop, self._steps[loop.steps], trend, touches, periods)
             obstacles = skip.obstacles(self._scoreboard.stores)
             periods = min([periods, *obstacles, *self._crossings(skip, samples[1], frontiers)])
+            if periods < min(skip.periods, 2) and not is_blocked:
+                is_blocked = True  # a ring that is still filling soon lets it pass
+                continue
             if periods > 0:
                 yield (offer := Offer(periods, skip.meetings))
                 if not offer.periods:

@@ -150,10 +150,15 @@ class Skip:
         """Numbers of periods after which an operand that moves has other dependences than now."""
         moving = [course for course in self._courses if course.motion.stride]
         stores = {course.touch.place.store for course in moving}
-        fixed = {store: SpanIndex[Sweep](hazards[store].pitch) for store in stores}
+        fixed = {
+            (store, writes): SpanIndex[ByteSpan](hazards[store].pitch)
+            for store in stores
+            for writes in (False, True)
+        }
         for touch, first, (_, stride), is_new in self._courses:
-            if not stride and touch.place.store in fixed:
-                fixed[touch.place.store].add(touch.sweep.whole(), touch.sweep)
+            if not stride and touch.place.store in stores:
+                whole = (sweep := touch.sweep).whole()
+                fixed[touch.place.store, sweep.writes].add(whole, whole)
             if is_new and not stride:
                 delay = self.delays[touch.event.step] * first // self.periods
                 if hazards[touch.place.store].free_from(touch.sweep) > touch.sweep.end + delay:
@@ -166,10 +171,11 @@ class Skip:
                 limits = [0] if hazards[store].free_from(ahead) > ahead.end else []
             else:
                 limits = list(hazards[store].obstacles(ahead))
-            here = touch.sweep.whole().repeated(stride, -1, 0)
-            for other in fixed[store].overlapping(here.repeated(stride, 0, times + 1)):
-                if touch.place.writes or other.writes:
-                    limits.append(_until_change(here, stride, times, other.whole()))
+            for writes in (False, True) if ahead.writes else (True,):
+                if fixed[store, writes]:
+                    here = touch.sweep.whole().repeated(stride, -1, 0)
+                    met = fixed[store, writes].overlapping(here.repeated(stride, 0, times + 1))
+                    limits += [_until_change(here, stride, times, other) for other in met]
             yield from (first - 1 + limit * cycle for limit in limits)
 
 

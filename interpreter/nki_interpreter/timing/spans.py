@@ -72,6 +72,9 @@ class SpanIndex(Generic[T]):
         self._pitch = pitch
         self._grids: dict[tuple[int, int], _Cells[T]] = {}
 
+    def __bool__(self) -> bool:
+        return bool(self._grids)
+
     def add(self, span: ByteSpan, item: T) -> None:
         box = BoundingBox.round(span, self._pitch)
         rows, columns = (box.bottom - box.top).bit_length(), (box.right - box.left).bit_length()

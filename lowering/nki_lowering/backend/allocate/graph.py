@@ -67,9 +67,8 @@ class Graph:
         self.liveness, self.space, self.target = liveness, space, target
         self._alignment, self._aligned = target.alignment(space), partial(target.aligned, space)
         self._ties = Ties(liveness, space, target)
-        self._shapes = {
-            op: self._shape(op) for op in liveness.allocations if op.tile.space is space
-        }
+        used = {tile.op for tile in liveness.lifetimes}
+        self._shapes = {op: self._shape(op) for op in used if op.tile.space is space}
         self.nodes = [
             self._node(tile)
             for tile in liveness.lifetimes
