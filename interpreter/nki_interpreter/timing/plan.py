@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, Region, SSAValue
 
-from nki_dialect.analysis.access import accesses
+from nki_dialect.analysis.access import Access, accesses
 from nki_dialect.analysis.effects import new_variable
 from nki_dialect.analysis.periods import period_of
 from nki_dialect.analysis.trip_counts import LIKELY_TRIPS
@@ -28,6 +29,7 @@ from nki_interpreter.timing import periods, resources
 from nki_interpreter.timing.nodes import (
     ControlBarrier,
     Node,
+    PortReservation,
     TimedBranch,
     TimedLoop,
     TimedStep,
@@ -67,6 +69,17 @@ class _Contents:
     """About how many instructions an iteration runs."""
 
 
+class _Work(NamedTuple):
+    """The fields of a `TimedStep` that do not depend on where it stands."""
+
+    engine: Engine
+    busy: int
+    latency: int
+    ports: Sequence[PortReservation]
+    hbm_bytes: tuple[int, int]
+    peak: int
+
+
 class _Planner:
     def __init__(self, function: FuncOp, run_time: RunTime, target: Target) -> None:
         self.target, self.run_time = target, run_time
@@ -79,6 +92,7 @@ class _Planner:
         self.steps: list[TimedStep] = []
         self.contents = _Contents()
         self.core = 0
+        self.works: dict[Hashable, _Work] = {}
         self.frames: dict[tuple[int, int], Frame] = {}
         module = function.parent_op()
         self.is_reordered = module is not None and REORDERED in module.attributes
@@ -132,14 +146,14 @@ class _Planner:
         return [ControlBarrier(sources)] if sources else []
 
     def step(self, op: Instruction, may_overtake: bool) -> TimedStep:
-        target, operands = self.target, self.accesses[op]
-        cost, engine, places = op.cost(target), op.runs_on(target), self.places.of(op, operands)
-        busy, latency = ticks(cost.busy), ticks(cost.latency)
+        operands = self.accesses[op]
+        engine, busy, latency, ports, hbm_bytes, peak = self.work(op, operands)
+        places = self.places.of(op, operands)
         if engine is Engine.dma:
             claims = self.descriptors.claims(op, operands)
             latency += resources.descriptor_latency(claims)
         else:
-            claims = resources.port_claims(engine, busy, operands, target)
+            claims = list(ports)
         step = TimedStep(
             op=op,
             frame=self.frame(op),
@@ -154,8 +168,8 @@ class _Planner:
             claims=claims,
             core=self.core,
             meets=self.meets(op),
-            hbm_bytes=resources.hbm_traffic(op, operands),
-            peak=resources.peak_ticks(op, engine, busy, target),
+            hbm_bytes=hbm_bytes,
+            peak=peak,
         )
         self.steps.append(step)
         self.contents.runs += 1
@@ -163,6 +177,24 @@ class _Planner:
         if op.results:
             self.run_time.load(op, step.number)
         return step
+
+    def work(self, op: Instruction, operands: Sequence[Access]) -> _Work:
+        """The copies of an unrolled instruction differ only in where their operands begin."""
+        is_static = not any(a.offset.terms or a.partition.terms for a in operands)
+        key = (op.signature(), *(a.strides for a in operands)) if is_static else op
+        if (work := self.works.get(key)) is None:
+            target = self.target
+            cost, engine = op.cost(target), op.runs_on(target)
+            busy = ticks(cost.busy)
+            work = self.works[key] = _Work(
+                engine,
+                busy,
+                ticks(cost.latency),
+                resources.port_claims(engine, busy, operands, target),
+                resources.hbm_traffic(op, operands),
+                resources.peak_ticks(op, engine, busy, target),
+            )
+        return work
 
     def table_load(self, op: Instruction, tables: frozenset[int]) -> TimedStep:
         """It needs no operand, so it fills the time in which the engine would wait for those."""
