@@ -28,6 +28,10 @@ Formula: TypeAlias = int | Callable[[Mapping[int, Any]], Any]
 The values may be arrays."""
 
 
+MODEST = 1 << 20
+"""Arrays of 64-bit integers hold what formulas make of numbers up to this."""
+
+
 class Tick(NamedTuple):
     op: Instruction
     repeats: int
@@ -86,7 +90,11 @@ def formula(index: Expr) -> Formula:
             total = total + factor * (number % divisor if is_remainder else number // divisor)
         return total
 
-    return evaluate
+    def exactly(values: Mapping[int, Any]) -> Any:
+        return evaluate({k: v if type(v) is int else v.astype(object) for k, v in values.items()})
+
+    numbers = constant, *index.terms.values(), *(divisor for _, divisor, _, _ in divided)
+    return evaluate if max(map(abs, numbers)) <= MODEST else exactly
 
 
 class DecodedFunction:

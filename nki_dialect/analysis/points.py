@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from nki_dialect.analysis.decoded_function import Formula
+from nki_dialect.analysis.decoded_function import MODEST, Formula
 
 Values: TypeAlias = int | NDArray[np.int64]
 Mask: TypeAlias = bool | NDArray[np.bool_]
@@ -40,7 +40,7 @@ class Points:
     def distinct(self, values: NDArray[np.int64]) -> Sequence[int]:
         """Those at the points that run, in ascending order."""
         if self.mask is not True:
-            values, mask = np.broadcast_arrays(values, self.mask)
+            values, mask = np.broadcast_arrays(values, _projected(self.mask, values.shape))
             values = values[mask]
         return sorted(set(values.ravel().tolist()))
 
@@ -48,7 +48,9 @@ class Points:
     def along(self, index: int, values: range) -> Iterator[NDArray[np.int64]]:
         """Give an index all these values at once."""
         shape = (-1, *[1] * self._axes)
-        self.values[index] = np.arange(values.start, values.stop, values.step).reshape(shape)
+        kind = np.int64 if max(abs(values.start), abs(values.stop)) <= MODEST else object
+        along = np.arange(values.start, values.stop, values.step, dtype=kind)
+        self.values[index] = along.reshape(shape)
         self._axes += 1
         yield self.values[index]
         self._axes -= 1
@@ -62,3 +64,11 @@ class Points:
             self.mask = mask
             yield
             self.mask = before
+
+
+def _projected(mask: Mask, shape: tuple[int, ...]) -> Mask:
+    """Without the axes along which an array of that shape does not change."""
+    axes = range(-np.ndim(mask), 0)
+    constant = tuple(axis for axis in axes if axis < -len(shape) or shape[axis] == 1)
+    projected: Mask = np.any(mask, constant, keepdims=True)
+    return projected

@@ -88,6 +88,12 @@ def test_a_guard_leaves_members_unused():
     assert {tile.member for tile in Liveness(function).lifetimes} == {1, *range(40, 200, 2)}
 
 
+def test_a_guard_whose_sides_exceed_64_bits():
+    guarded = f"nki.if (%i * {2**62} gt 0) {{ {use('a', '%i')} }}"
+    function = function_of(family("a", 99), loop("i", 99, guarded, use("a", 1)), use("a", 1))
+    assert {tile.member for tile in Liveness(function).lifetimes} == set(range(1, 99))
+
+
 def random_nest(chance, families, indices=()):
     lines, families = [], list(families)
     for _ in range(chance.randint(1, 3)):
