@@ -175,8 +175,9 @@ class Domain:
     """The executions of some ops, which all lie in the same `depth` outermost levels.
 
     Those levels give one life for each value of the indices that matter, and perhaps more. Inside
-    them, a loop whose index does not matter runs at most `passes` times, or `once`. `runs_anyway`
-    says of the values that decide about a run-time region whether it is sure to run in full.
+    them, a loop whose index does not matter runs at most `passes` times, or `once`. So does the
+    rest of one, after the last change in the `signs` and in the branches. `runs_anyway` says of
+    the values that decide about a run-time region whether it is sure to run in full.
     """
 
     def __init__(
@@ -185,6 +186,7 @@ class Domain:
         ops: Collection[Operation],
         indices: Iterable[SSAValue],
         *,
+        signs: Iterable[Expr] = (),
         depth: int = 0,
         passes: int = 1,
         once: Container[SSAValue | None] = (),
@@ -193,9 +195,25 @@ class Domain:
         self._schedule, self._depth, self._passes = schedule, depth, passes
         self._once, self._runs_anyway = once, runs_anyway
         inner = {level for op in ops for level in schedule.nests[op][depth:] if level.is_static}
-        self._wanted = schedule.static & set(indices).union(*(each.variables for each in inner))
+        self._wanted = schedule.static & set(indices)
+        self._wanted.update(*(level.variables for level in inner if level.period))
+        self._turns: dict[SSAValue | None, int] = {}
+        """For an index that is only compared with numbers, the highest of them."""
+        for sign in (*signs, *(test.difference for level in inner for test in level.tests)):
+            self._note_sign(sign)
         once = np.zeros(1, np.int64)
         self._found: dict[Nest, Instances] = {(): Instances(once, once, {})}
+
+    def _note_sign(self, sign: Expr) -> None:
+        variables = variables_of([sign]) & self._schedule.static
+        if len(sign.terms) == len(variables) == 1 and (slope := sign.slope(*variables)):
+            (index,), turn = variables, -sign.constant // slope
+            self._turns[index] = max(turn, self._turns.get(index, turn))
+        else:
+            self._wanted |= variables
+
+    def _is_needed(self, level: Level) -> bool:
+        return level.index in self._wanted or level.index in self._turns
 
     def instances(self, op: Operation) -> Instances:
         found = self._in(self._schedule.nests[op])
@@ -210,7 +228,7 @@ class Domain:
     def _outside(self, outer: Instances, level: Level) -> Instances:
         if level.tests and level.variables <= outer.values.keys():
             return _guarded(outer, level)
-        if level.index is None or level.index not in self._wanted:
+        if level.index is None or not self._is_needed(level):
             return outer
         if level.variables <= outer.values.keys():
             first, trips = _trips(outer, level)
@@ -233,11 +251,14 @@ class Domain:
             first, trips = _trips(outer, level)
         else:
             first, trips = outer.time, np.full_like(outer.time, _RUN_TIME_TRIPS)
-        is_wanted = level.index in self._wanted
         passes = 1 if level.index in self._once else self._passes
-        parents, numbers = expanded(trips if is_wanted else np.minimum(trips, passes))
+        if level.index not in self._wanted:
+            turn = self._turns.get(level.index)
+            before = 0 if turn is None else np.maximum(0, (turn - first) // _step(level) + 1)
+            trips = np.minimum(trips, before + passes)
+        parents, numbers = expanded(trips)
         inner = outer.select(parents)
-        if is_wanted and level.index is not None:
+        if level.index is not None and self._is_needed(level):
             inner.values[level.index] = first[parents] + numbers * _step(level)
         return inner._replace(time=inner.time + numbers * level.period)
 

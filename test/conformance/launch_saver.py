@@ -8,9 +8,10 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from nki_dialect.support.files import replacing
-from nki_frontend.kernel import PRECISION_VARIABLE, WATCHERS, prepared
+from nki_frontend.kernel import WATCHERS, prepared
 from nki_frontend.launch.tensors import as_array
 from nki_frontend.tools.array_files import write_npz
+from nki_interpreter.full_precision import PRECISION_VARIABLE
 
 MOST_BYTES = 16 << 20
 MOST_FOR_A_KERNEL = 2

@@ -6,7 +6,8 @@ FOLDER holds lowered programs and their inputs, as a conformance suite saves the
 with `-p launch_saver --save-launches=FOLDER`. Long programs, and those with an error of their own,
 are left out. A mutant counts if its outputs differ from the program's, or if it cannot run, and is
 caught if the checker gives an error. Without a barrier, the outputs depend on which core is ahead,
-so both orders are run.
+so both orders are run. Each that counts is also checked from shapes alone, where the findings must
+be the same with and without the shortcut.
 """
 
 import argparse
@@ -31,10 +32,10 @@ from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.verification import kernels
 from nki_frontend.launch.trees import leaves_of
 from nki_frontend.tools.array_files import read_array
+from nki_interpreter.checker import check_run
 
 DRAWS_FOR_A_MUTANT = 8
 """Most faults change nothing, as when a ring only served to overlap transfers."""
-MOST_INSTRUCTIONS = 3000
 
 
 def constant_addresses(op):
@@ -128,7 +129,7 @@ UPDATE = {"drop an update in place": (writers(in_place=True), drop)}
 
 
 class Case:
-    def __init__(self, path):
+    def __init__(self, path, longest):
         self.name, self.program = path.stem, nki.Program.load(path)
         (self.function,) = kernels(self.program.module)
         self.inputs = [
@@ -138,7 +139,7 @@ class Case:
             for n, argument in enumerate(self.function.args)
         ]
         length = sum(line.count for line in self.program.estimate().lines)
-        self.is_sound = length <= MOST_INSTRUCTIONS and not self.program.check(*self.inputs).errors
+        self.is_sound = length <= longest and not self.program.check(*self.inputs).errors
         self.want = self.outputs(self.program) if self.is_sound else None
 
     def outputs(self, program):
@@ -178,6 +179,15 @@ def draw(case, kind, rng):
         return None, where
 
 
+def is_caught_from_shapes(mutant, where):
+    (function,) = kernels(mutant.module)
+    no_data = [[None] * len(function.args)]
+    stepped, proved = (check_run(function, no_data, shortcut=choice) for choice in (False, True))
+    if stepped != proved:
+        raise SystemExit(f"the shortcut changes the findings after a fault in {where}")
+    return any(finding.severity == "error" for finding in proved)
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -186,8 +196,10 @@ def main():
     parser.add_argument("--mutants", type=int, default=250, help="how many should change a result")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--misses", action="store_true", help="list those that were not caught")
+    parser.add_argument("--longest", type=int, default=3000, help="in executed instructions")
     args = parser.parse_args()
-    cases = [case for case in map(Case, sorted(args.folder.glob("*.mlir"))) if case.is_sound]
+    cases = [Case(path, args.longest) for path in sorted(args.folder.glob("*.mlir"))]
+    cases = [case for case in cases if case.is_sound]
     print(f"{len(cases)} programs of {len({case.name.split('.')[0] for case in cases})} kernels")
 
     rng, counts = random.Random(args.seed), defaultdict(Counter)
@@ -202,18 +214,18 @@ def main():
             if case.changes(mutant, kind):
                 tally["changing"] += 1
                 tally["caught"] += (is_caught := bool(mutant.check(*case.inputs).errors))
+                tally["from shapes"] += is_caught_from_shapes(mutant, where)
                 if args.misses and not is_caught and kind in KINDS:
                     print(f"missed: {kind} in {case.name}: {where}")
             if tally["changing"] == share:
                 break
 
     counts["all but updates"] = sum((counts[kind] for kind in KINDS), Counter())
-    print(f"{'fault':<26}{'drawn':>7}{'changing':>10}{'caught':>8}{'share':>8}")
+    print(f"{'fault':<26}{'drawn':>7}{'changing':>10}{'caught':>8}{'share':>8}{'from shapes':>13}")
     for kind, tally in counts.items():
         caught = np.divide(tally["caught"], tally["changing"] or np.nan)
-        print(
-            f"{kind:<26}{tally['drawn']:>7}{tally['changing']:>10}{tally['caught']:>8}{caught:>8.0%}"
-        )
+        counted = f"{tally['drawn']:>7}{tally['changing']:>10}{tally['caught']:>8}"
+        print(f"{kind:<26}{counted}{caught:>8.0%}{tally['from shapes']:>13}")
 
 
 if __name__ == "__main__":

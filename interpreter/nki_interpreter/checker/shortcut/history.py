@@ -79,12 +79,14 @@ class TensorHistory:
         self._kind, self._count = tensor_type(root), member_count(root)
         sites = survey.sites[root]
         indices = set(lockstep.indices if lockstep else ()).union(*map(self._deciding, sites))
+        signs = [survey.accumulate(site.op) or ZERO for site in sites if survey.is_sum(site)]
         self._folded = {} if detail is Detail.ORDER else self._foldable(root, sites, indices)
         indices.update(*(place_variables(site.access) - self._folded.keys() for site in sites))
         domain = Domain(
             survey.schedule,
             [site.op for site in sites],
             indices,
+            signs=signs,
             depth=survey.depth_of(root),
             passes=1 if detail is Detail.FIRST else 2,
             once=self._folded,
@@ -105,8 +107,6 @@ class TensorHistory:
     def _deciding(self, site: Site) -> set[SSAValue]:
         """The indices that do more to an access than to move it within its tensor."""
         deciding = [site.access.member, *(test.difference for test in self._tests(site.op))]
-        if self._survey.is_sum(site):
-            deciding.append(self._survey.accumulate(site.op) or ZERO)
         return variables_of(deciding)
 
     def _tests(self, op: Operation) -> Conjunction:

@@ -17,7 +17,7 @@ from nki_dialect import ops
 from nki_dialect.analysis.access import Access
 from nki_dialect.analysis.accumulation import may_cross_banks
 from nki_dialect.analysis.dataflow import Part
-from nki_dialect.analysis.dependence import may_overlap
+from nki_dialect.analysis.dependence import may_meet, may_overlap
 from nki_dialect.analysis.instances import Flags, Level, TooManyError, positions
 from nki_dialect.dialect import NKI
 from nki_dialect.enums import Space
@@ -214,6 +214,7 @@ class Questions:
                 levels = (each for each in nests[site.op][depth:] if each in writing)
                 affine = (e for e in levels if carried.is_affine(e.op) and not is_piece(e.op))
                 found = [e for e in affine if not (is_sum and carried.is_a_reduction(e.op, root))]
+                found = [level for level in found if self._may_carry(level, stamping, site)]
                 if found or is_interleaved:
                     loops[site] = found
         if not loops:
@@ -221,6 +222,20 @@ class Questions:
         history = self._exact_history(root, sites)
         suspects = _carried_reads(history, loops, survey) if history else {s.op for s in loops}
         self.carrying.update((op, root) for op in suspects)
+
+    def _may_carry(self, level: Level, writes: Sequence[Site], read: Site) -> bool:
+        """Whether, on the affine forms, a read may meet a write of an earlier iteration."""
+        loop, schedule = level.op, self.survey.schedule
+        if not isinstance(loop, ops.ForOp) or is_piece(loop.block.first_op):
+            return True
+        later, ranges = read.access.footprint(), schedule.ranges
+        inner = {v for v in later.start.variables() if loop.is_ancestor(v.owner)} - {loop.index}
+        low, high = ranges[loop.index]
+        earlier = (site.access.footprint() for site in writes if level in schedule.nests[site.op])
+        return any(
+            may_meet(each, later, ranges, loop.index, (1, high - low), step=loop.step, inner=inner)
+            for each in earlier
+        )
 
     # Races.
 
