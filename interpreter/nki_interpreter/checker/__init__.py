@@ -13,8 +13,8 @@ nisa.dma_copy(out, result)     # it reaches an output, so the read is reported
 number, a mark, beside each element. `taint_kinds` says what marks mean, and `taint_propagation` how
 each instruction passes them on. `overlap`, `races`, `divergence`, `carried`, `psum`, `precision`,
 `validity` and `non_finite` each look for one kind of fault, and `outputs` at what is left in the
-end. `run` sets a whole check going. `sanitizer` serves ordinary runs, and follows marks only where
-`slicing` says it must.
+end. `run` sets a whole check going, and `shortcut` spares one without data most of its steps.
+`sanitizer` serves ordinary runs, and follows marks only where `slicing` says it must.
 """
 
 from nki_interpreter.checker.run import check_run

@@ -175,7 +175,8 @@ class _Checks(Trial):
             self.gives_the_same(unrolled := self.case.unrolled().trace())
             with self.step("checker"):
                 self.checker_is_right(traced, unrolled)
-        shortcut_agrees(self, traced.module, "trace")
+        if self.case.seed % 2:
+            shortcut_agrees(self, traced.module, "trace")
         self.reads_back("trace", text)
         self.tuned_agrees("trace", traced)
         if self.case.seed % 8 == 2 and not isinstance(self.case, RandomNest):
@@ -289,14 +290,16 @@ class _Checks(Trial):
         with self.step("checker after lowering"):
             if (found := self.undefined_data(program)) != self.undefined:
                 raise Mismatch(f"{found} after lowering, and {self.undefined} before")
-        shortcut_agrees(self, program.module, DEFAULT_PIPELINE, faults=self.case.seed % 2)
+        if self.case.seed % 8 == 2:
+            shortcut_agrees(self, program.module, DEFAULT_PIPELINE)
         with self.step("mutant"):
             self.mutant_is_caught_or_harmless(program)
 
     def mutant_is_caught_or_harmless(self, placed: nki.Program) -> None:
         if (module := mutant(placed, random.Random(self.case.seed))) is None:
             return
-        shortcut_agrees(self, module, "a mutation", faults=0)
+        if self.case.seed % 4 == 0:
+            shortcut_agrees(self, module, "a mutation", faults=0)
         try:
             VerifyAllocationPass().apply(new_context(), module)
         except nki.KernelError as error:

@@ -68,9 +68,8 @@ class Focus:
 
     def _marked_nodes(self) -> set[Node]:
         questions, profiles = self.questions, self._survey.profiles
-        sources = set[Node]().union(
-            questions.exposed, questions.disturbed, questions.registers, questions.continued
-        )
+        sources: set[Node] = {*questions.exposed, *questions.disturbed, *questions.continued}
+        sources.update(questions.registers)
         if self.spreads:
             for op in questions.computed.intersection(profiles):
                 sources.update(self._graph.writes[op] if profiles[op].risks_invalid_values else ())
