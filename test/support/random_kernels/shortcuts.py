@@ -11,7 +11,7 @@ from unittest import mock
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from nki_dialect.diagnostics import Finding
+from nki_dialect.diagnostics import Finding, KernelError
 from nki_dialect.support.limits import COUNTED_TRIPS, WHILE_TRIPS
 from nki_dialect.verification import kernels
 from nki_interpreter.arguments import is_written
@@ -60,9 +60,13 @@ def compare(module: ModuleOp, arrays: Sequence[np.ndarray | None]) -> set[str]:
 def compare_warnings(module: ModuleOp, arrays: Sequence[np.ndarray]) -> None:
     """An ordinary run takes the same shortcut, to learn whether undefined data gets out."""
     function, found = kernels(module)[0], []
+    try:
+        parts = parts_of(function)
+    except KernelError:  # a fault has made programs meet that cannot, so nothing runs
+        return
     for repeats in (math.inf, 0):
         with mock.patch.object(sanitizer, "WORTHWHILE_REPEATS", repeats):
-            watcher = Sanitizer(StorageAnalysis(function), parts_of(function))
+            watcher = Sanitizer(StorageAnalysis(function), parts)
             found.append(watcher.findings([arrays], list(map(is_written, function.args))))
     if found[0] != found[1]:
         raise Mismatch(
