@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -34,6 +34,8 @@ _LANDING = 2
 """Iterations that are played after a skip, in which steps that drifted apart meet again."""
 _SHORTEST_SKIP = 4
 """In short periods. To play fewer costs less than to skip them."""
+_OVERLOAD = 1.05
+"""More work than time, by more than the jitter of a sample."""
 _DMA, _TENSOR = Engine.dma, Engine.tensor
 _RESULT, _BUFFER, _SCALAR = Reason.RESULT, Reason.BUFFER, Reason.SCALAR
 
@@ -310,11 +312,26 @@ class Core:
             if step.engine is _DMA and delay and earlier < passed:
                 yield (passed - self._ends[step.number]) * skip.periods // delay
 
+        if any(work > _OVERLOAD * delay for work, delay in self._loads(skip).values()):
+            yield 0  # it fills gaps of the past, and how long those last is not known
+
         running = [step for step in skip.steps if skip.counts[step]]
         for engine, last in self._last_work(running).items():
             if (room := self._streams[engine].room_after(last)) is not None:
                 delay = max(skip.delays[step] for step in running if step.engine is engine)
                 yield room * skip.periods // (delay or 1)
+
+    def _loads(self, skip: Skip) -> dict[Channel | Stream, tuple[int, int]]:
+        """The skipped work of each resource, and the longest delay of the steps that use it."""
+        loads: dict[Channel | Stream, tuple[int, int]] = {}
+        for step in filter(skip.counts.__getitem__, skip.steps):
+            own = self._channel if step.engine is _DMA else self._streams[step.engine]
+            claims = (claim for claim in step.claims if claim.port is not Port.PSUM_BANK)
+            ports = [(self._ports[port, 0], work) for port, work in claims]
+            for resource, work in (own, step.busy), *ports:
+                total, delay = loads.get(resource, (0, 0))
+                loads[resource] = total + skip.counts[step] * work, max(delay, skip.delays[step])
+        return loads
 
     def _last_work(self, steps: Sequence[TimedStep]) -> dict[Engine, int]:
         """When each compute engine last finished one of the steps."""
@@ -348,13 +365,7 @@ class Core:
         That needs one delay for all steps, and no work from before the loop after `time`.
         """
         delay = max((skip.delays[step] for step in steps), default=0)
-        loads = Counter[Channel | Stream]()
-        for step in steps:
-            count, is_transfer = skip.counts[step], step.engine is _DMA
-            loads[self._channel if is_transfer else self._streams[step.engine]] += count * step.busy
-            for port, work in step.claims:
-                if port is not Port.PSUM_BANK:
-                    loads[self._ports[port, 0]] += count * work
+        loads = {resource: work for resource, (work, _) in self._loads(skip).items()}
         if any(delay - skip.delays[step] > TOLERANCE * delay for step in steps) or any(
             work > delay or frontiers.get(resource, 0) > time for resource, work in loads.items()
         ):

@@ -217,6 +217,10 @@ def test_long_kernels_agree_with_playing_every_iteration():
     assert errors[-1] < 0.1
 
 
+def test_a_loop_whose_descriptors_fill_gaps_that_earlier_loops_left():
+    assert error_of_skipping(long_kernel(58), RunTimeFacts()) < 0.01
+
+
 def test_the_channel_fills_gaps_in_order():
     channel = Channel()
     assert [channel.claim(100, 50), channel.claim(20, 30), channel.claim(0, 80)] == [150, 50, 160]
