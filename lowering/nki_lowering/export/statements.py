@@ -98,6 +98,9 @@ class Statements:
         function, arguments = SPELLINGS[type(op)](op, fields)
         if skips:
             arguments["oob_mode"] = OutOfBoundsMode.skip
+        if isinstance(position := arguments.get("tile_position"), tuple):
+            # As indices, so that iterations which differ only here are rolled into one body.
+            arguments["tile_position"] = tuple(map(Expr, position))
         module, _, name = function.partition(".")
         form = f"{syntax.MODULES[module].split()[1]}.{name}"
         for used in (form, *(f"{form}({key}=)" for key in arguments)):

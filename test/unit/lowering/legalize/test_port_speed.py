@@ -117,3 +117,22 @@ def test_a_loop_is_merged_across_the_static_loops_that_it_holds():
     export = as_fast_a_port(window_sums, x)
     assert_array_equal(export.kernel(x), x[..., ::2] + x[..., 1::2])
     assert export.source.count("tensor_reduce") <= 3
+
+
+def test_products_that_take_turns_in_the_array_share_one_line():
+    @classic.jit(platform_target="trn2")
+    def batched(a, b):
+        out = nl.ndarray(b.shape, b.dtype, buffer=nl.shared_hbm)
+        for i in nl.affine_range(4):
+            for j in nl.affine_range(4):
+                position = (i % 2 * 64, j % 2 * 64)
+                pair = nl.load(a[i, j]), nl.load(b[i, j])
+                product = nisa.nc_matmul(*pair, tile_position=position, tile_size=(64, 64))
+                nl.store(out[i, j], product)
+        return out
+
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-4, 5, (4, 4, 64, n)).astype(np.float32) for n in (64, 32))
+    export = as_fast_a_port(batched, a, b)
+    assert_array_equal(export.kernel(a, b), a.swapaxes(2, 3) @ b)
+    assert export.source.count("nc_matmul") == 1
