@@ -33,16 +33,16 @@ ticks = iter(range(10**6))
 
 @dataclass
 class Cursor:
-    at: int = 0
+    place: int = 0
     marks: list = field(default_factory=list)
 
     def moved(self, by):
-        self.at += by
-        return self.at
+        self.place += by
+        return self.place
 
     @property
     def ahead(self):
-        return self.at + 4
+        return self.place + 4
 
 
 CURSOR = Cursor(8)
@@ -241,7 +241,7 @@ def _branch(w: _Writer) -> None:
 def _state(w: _Writer) -> None:
     tile, i = w.loaded(), w.variable()
     changes = ("count += 1", f"count = {i}", "count = 3", f"seen.append({tile})", "seen += [0]")
-    changes += (f"cursor.at = {i}", "cursor.marks.append(0)", f"shifted.latest = {i}")
+    changes += (f"cursor.place = {i}", "cursor.marks.append(0)", f"shifted.latest = {i}")
     w.line(w.pick(*changes, f"last = {tile}", f"last = nl.add(last, {tile})", f"SIZES['n'] = {i}"))
 
 

@@ -7,6 +7,7 @@ import dataclasses
 import inspect
 import sys
 from collections.abc import Callable
+from enum import Enum, EnumType
 from typing import Any, NoReturn
 
 from nki_dialect.tracer.recording.symbols import Abandoned
@@ -19,6 +20,7 @@ _KEPT = ("__module__", "__doc__", "__dataclass_params__", "__match_args__", "__h
 _LEFT_OUT = ("__dict__", "__weakref__", "__annot", "__firstlineno__", "__static_attributes__")
 _STANDARD = sys.stdlib_module_names - {"builtins"}
 """A class that `exec` has made claims to be of that one."""
+_GENERATED = ("enum", "collections", "namedtuple_")
 _HOOKS = frozenset(("__slots__", "__del__", "__init_subclass__", "__new__", "__getattribute__"))
 
 
@@ -93,6 +95,30 @@ def copy_of_class(real: type, admit: Admit) -> type:
             members[name] = (_Property if isinstance(member, property) else _Member)(admit, member)
     members["__qualname__"] = real.__qualname__
     return _Copy(real.__name__, admit(real.__bases__), members)
+
+
+def copy_of_enum(real: type[Enum], admit: Admit) -> Any:
+    """One that has methods."""
+    members = EnumType.__prepare__(real.__name__, bases := admit(real.__bases__))
+    members["__module__"], members["__qualname__"] = real.__module__, real.__qualname__
+    for name, member in real.__members__.items():
+        members[name] = admit(member.value)
+    for name, code in code_of(real).items():
+        if name in ("__init__", "__new__") or name.startswith("_") != name.startswith("__"):
+            raise Abandoned(f"{real} makes its members itself")
+        members[name] = (_Property if isinstance(code, property) else _Member)(admit, code)
+    return EnumType(real.__name__, bases, members)
+
+
+def code_of(kind: type) -> dict[str, object]:
+    """The methods and properties that the author of an enum or a named tuple has written."""
+
+    def is_written(member: object) -> bool:
+        function = getattr(member, "__func__", member)
+        home = getattr(function, "__globals__", {}).get("__name__", "enum")
+        return isinstance(member, property) or not str(home).startswith(_GENERATED)
+
+    return {name: member for name, member in vars(kind).items() if is_written(member)}
 
 
 def _field(real: dataclasses.Field[Any], admit: Admit) -> dataclasses.Field[Any]:

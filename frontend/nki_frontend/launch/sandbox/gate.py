@@ -7,7 +7,7 @@ import dataclasses
 import math
 import sys
 from collections.abc import Callable, Iterable
-from enum import Enum
+from enum import Enum, EnumType
 from functools import partial
 from types import CellType, EllipsisType, FunctionType, ModuleType, NoneType, SimpleNamespace
 from typing import Any, cast
@@ -21,7 +21,15 @@ from nki_dialect.tracer.recording.symbols import Abandoned
 from nki_dialect.tracer.skipping.spans import SkippingRecorder
 from nki_dialect.tracer.skipping.state import UNCHANGING, Unchanging
 from nki_dialect.tracer.values.tensor import NkiTensor, Wrapper
-from nki_frontend.launch.sandbox.classes import Admit, copy_of_class, is_plain, read_only, refuse
+from nki_frontend.launch.sandbox.classes import (
+    Admit,
+    code_of,
+    copy_of_class,
+    copy_of_enum,
+    is_plain,
+    read_only,
+    refuse,
+)
 from nki_frontend.nkilib.tiled_range import TiledRange, TiledRangeIterator, tiles_in_turn
 
 _CONSTANTS = frozenset((NoneType, EllipsisType, bool, int, float, complex, str, bytes, range))
@@ -158,6 +166,11 @@ class Gate:
             return _Module(self, value)
         if isinstance(value, Admissible):
             return value._copy_through(self.admit)
+        if isinstance(value, Enum) and value.name in type(value).__members__:
+            return self.admit(type(value))[value.name]
+        if type(value) is EnumType:
+            self._watch(twin := copy_of_enum(cast(type[Enum], value), self.admit))
+            return twin
         if type(value) is type and is_plain(value):
             self._recorder.has_objects = True
             return copy_of_class(value, self.admit)
@@ -228,18 +241,7 @@ def _is_harmless(value: object) -> bool:
 
 
 def _has_no_code(kind: type) -> bool:
-    """Whether an enum or a named tuple has no methods but the standard ones."""
-    for base in kind.__mro__:
-        if base.__module__ not in ("builtins", "enum"):
-            for member in vars(base).values():
-                member = getattr(member, "__func__", member)
-                home = getattr(member, "__globals__", {}).get("__name__", "enum")
-                if isinstance(member, property) or not home.startswith(_STANDARD):
-                    return False
-    return True
-
-
-_STANDARD = ("enum", "collections", "namedtuple_")
+    return not any(code_of(base) for base in kind.__mro__ if base.__module__ != "enum")
 
 
 def sandboxed(call: partial[object], recorder: SkippingRecorder) -> Callable[[], object]:
