@@ -123,14 +123,16 @@ class Folder:
                 numbers += piece.numbers
         if not key:
             return None
-        if self._has_symbols:
+        if self._has_symbols and Symbol in map(type, numbers):
             numbers = [moved(number, {}) for number in numbers]
-        index = None if scope.index is None else moved(scope.index, {})
+        index = moved(scope.index, {}) if isinstance(scope.index, Symbol) else scope.index
         count = scope.span.count if scope.span else 1
         return KeyedIteration(self._intern(tuple(key)), numbers, scope, index, count)
 
     def _loop(self, loop: Loop) -> Sequence[Piece]:
         iterations = [piece for scope in loop.iterations if (piece := self.scope(scope))]
+        if len(iterations) == 1 and iterations[0].iterations == 1:
+            return iterations
         pieces = self._fold_neighbours(iterations, KeyedIteration, prefer_affine=loop.may_be_a_nest)
         while len(pieces) > 1:
             folded = self._fold_neighbours(pieces, Run, prefer_affine=loop.may_be_a_nest)
@@ -269,7 +271,8 @@ class Folder:
         return folded
 
     def _comparable(self, rows: Sequence[list[int]]) -> Sequence[list[int]]:
-        return firsts(rows) if self._has_symbols and len(rows) > 1 else rows
+        has_symbols = self._has_symbols and Symbol in map(type, itertools.chain(*rows))
+        return firsts(rows) if has_symbols else rows
 
 
 def _copies(piece: Piece) -> int:

@@ -14,9 +14,9 @@ from nki_dialect.enums import Axis, Comparison
 from nki_dialect.support import limits
 from nki_dialect.tracer.bytecode.code import CALLS, Bytecode
 from nki_dialect.tracer.bytecode.statements import feeds_a_for_statement
-from nki_dialect.tracer.recording.recorder import ACTIVE
+from nki_dialect.tracer.recording.recorder import ACTIVE, active
 from nki_dialect.tracer.recording.records import LoopKind
-from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, TrackedIndex, form_of, index
+from nki_dialect.tracer.recording.symbols import IS_TENTATIVE, Symbol, TrackedIndex, form_of, index
 from nki_dialect.tracer.recording.truths import Truth
 
 _FOLDS_STATIC_LOOPS = ContextVar("nki_folds_static_loops", default=False)
@@ -154,7 +154,8 @@ def is_called_for_a_loop(caller: FrameType) -> bool:
 
 def plain_range(*bounds: int) -> Sequence[int]:
     """What a kernel in the sandbox has for `range`, which no one could stop from running all."""
-    if len(bounds) not in (1, 2, 3) or not is_called_for_a_loop(sys._getframe(1)):
+    is_short = Symbol not in map(type, bounds) and not range(*bounds)[active().shortest_span - 1 :]
+    if is_short or len(bounds) > 3 or not is_called_for_a_loop(sys._getframe(1)):
         return range(*bounds)
     start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
     return LoopRange(index(start), index(stop), step, None)

@@ -81,6 +81,8 @@ class Recorder:
         """The scopes that allocated a lazy tile which then escaped."""
         self.spans: list[Span] = []
         """The open ones, if iterations are being skipped."""
+        self.shortest_span = 2
+        """That is worth trying."""
         self.members: list[Member] = []
         self.immutable: set[Storage] = set()
         self.is_classic = False

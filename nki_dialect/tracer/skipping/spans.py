@@ -31,8 +31,8 @@ T = TypeVar("T")
 
 _TRIES = 4
 """After so many spans of one iteration in a row, a loop tries ever more rarely."""
-_LONG_LOOP, _LONG_TRACE = 12, 1000
-"""Objects take long to compare, so with them it pays only from so many trips or records on."""
+_SHORT_LOOP, _LONG_LOOP, _LONG_TRACE = 4, 12, 1000
+"""Objects take long to compare. Then only a long loop pays, or a short one in a long trace."""
 
 
 _Watched: TypeAlias = dict[int, tuple[Stateful, State]]
@@ -120,8 +120,6 @@ class SkippingRecorder(Recorder):
         super().__init__(target, grid, unroll_plain_loops=unroll_plain_loops)
         self.arguments: Sequence[object] = ()
         """The kernel's tensors, which it may reach through objects that cannot change."""
-        self.has_objects = False
-        """Whether the kernel has classes of its own."""
         self._trials: list[_Trial] = []
         self._misses: Counter[Site] = Counter()
         self._sums: list[_Sum] = []
@@ -151,7 +149,11 @@ class SkippingRecorder(Recorder):
         variables, done = _variables_of(code, position), 0
         while done < len(values):
             left, trial = len(values) - done - variables.outlive, None
-            if frame is not None and left > 1 and self._is_worth_trying(header, left):
+            if (
+                frame is not None
+                and left >= self.shortest_span
+                and self._is_worth_trying(header, left)
+            ):
                 trial = self._begin(header, left, kind is None, self._state(frame, variables))
             value = base + (
                 symbol(values[done], {trial.span: values.step}) if trial else values[done]
@@ -175,8 +177,12 @@ class SkippingRecorder(Recorder):
                 trial.span.count -= 1  # the records of the odd one may join the one before
             done += self._end(trial)
 
+    def expect_objects(self) -> None:
+        """The kernel has classes of its own."""
+        self.shortest_span = _SHORT_LOOP
+
     def _is_worth_trying(self, header: Site, left: int) -> bool:
-        if self.has_objects and left < _LONG_LOOP and self.meter.done < _LONG_TRACE:
+        if self.shortest_span > 2 and left < _LONG_LOOP and self.meter.done < _LONG_TRACE:
             return False
         misses = self._misses[header] = self._misses[header] + 1
         return misses <= _TRIES or misses.bit_count() == 1
@@ -223,7 +229,8 @@ class SkippingRecorder(Recorder):
         LOG.debug("span of %d at %s", span.count, trial.header.stack[:1])
         if span.count == 1:
             return 1
-        self._misses[trial.header] = 0
+        if span.count >= self.shortest_span:
+            self._misses[trial.header] = 0
         if trial.scope is not None:
             trial.scope.span = span
             self.nesting.ended.append(trial.scope)

@@ -172,7 +172,7 @@ class Gate:
             self._watch(twin := copy_of_enum(cast(type[Enum], value), self.admit))
             return twin
         if type(value) is type and is_plain(value):
-            self._recorder.has_objects = True
+            self._recorder.expect_objects()
             return copy_of_class(value, self.admit)
         if is_plain(type(value)) or type(value) is SimpleNamespace:
             return self._object(value)

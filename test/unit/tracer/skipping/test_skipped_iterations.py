@@ -3,6 +3,7 @@
 import random
 import sys
 from dataclasses import dataclass
+from enum import Enum
 
 import neuronxcc.nki as classic
 import neuronxcc.nki.isa as cisa
@@ -31,6 +32,13 @@ class Tiling:
     @property
     def twice(self):
         return 2 * self.width
+
+
+class Side(Enum):
+    LEFT = 1
+
+    def width(self):
+        return 2 * self.value
 
 
 TILING = Tiling(2)
@@ -98,7 +106,7 @@ def accumulating(out, x, trips):
 @nki.jit
 def helper_with_objects(out, x, trips):
     for i in range(trips):
-        tiling = Tiling(2)
+        tiling = Tiling(Side.LEFT.width())
         tiling.width *= 2
         copy(out, x, i * tiling.width)
 
