@@ -6,6 +6,7 @@ between values that may be numbers. An instruction that a later Python adds is l
 
 from __future__ import annotations
 
+import dis
 from functools import lru_cache
 from types import CodeType
 
@@ -19,8 +20,10 @@ _ALLOWED = (
     *("CALL", "KW_NAMES", "RESUME", "RETURN_", "YIELD_VALUE", "RAISE_VARARGS", "RERAISE"),
     *("JUMP_", "POP_", "GET_ITER", "FOR_ITER", "END_FOR", "BEFORE_WITH", "WITH_EXCEPT_START"),
 )
-_WAYS_OUT = frozenset(("storage", "contents", "depends_on", "dump", "tofile", "ctypes", "at"))
-"""Attributes of tensors, instructions, arrays and ufuncs."""
+_WAYS_OUT = frozenset(
+    ("storage", "contents", "depends_on", "dump", "tofile", "ctypes", "at", "base", "keywords")
+)
+"""Attributes of tensors, instructions, arrays, ufuncs and partial functions."""
 _SPECIAL = ("__", "gi_")
 
 
@@ -52,6 +55,12 @@ def _is_confined(code: Bytecode, outside: frozenset[str]) -> bool:
     return all(allowed) and all(_is_confined(function, outside) for function in _defined_in(code))
 
 
+def _is_no_number(source: dis.Instruction) -> bool:
+    if source.opname in ATTRIBUTE_LOADS:
+        return source.argval in ("buffer", "dtype")
+    return source.opname in CONSTANTS and type(source.argval) is not int
+
+
 def _is_allowed(code: Bytecode, position: int, outside: frozenset[str]) -> bool:
     name, argument = code[position].opname, code[position].argval
     if name in (*ATTRIBUTE_LOADS, "STORE_ATTR"):
@@ -59,7 +68,8 @@ def _is_allowed(code: Bytecode, position: int, outside: frozenset[str]) -> bool:
     if name == "STORE_DEREF":
         return argument not in outside
     if name == "IS_OP":
-        return code[position - 1].opname in CONSTANTS and type(code[position - 1].argval) is not int
+        sides = [code[position - 1], code[code.operand(position, 1) or 0]]
+        return any(map(_is_no_number, sides))
     if name == "PUSH_EXC_INFO":
         return code[position + 1].opname == "WITH_EXCEPT_START"
     return name.startswith(_ALLOWED)

@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 _TRIES = 4
 """After so many spans of one iteration in a row, a loop tries ever more rarely."""
+_TOKENS_FOR_A_RECORD = 100
+"""Of a state. A span that saves less time than comparing those takes is no success either."""
 _SHORT_LOOP, _LONG_LOOP, _LONG_TRACE = 4, 12, 1000
 """Objects take long to compare. Then only a long loop pays, or a short one in a long trace."""
 
@@ -229,7 +231,8 @@ class SkippingRecorder(Recorder):
         LOG.debug("span of %d at %s", span.count, trial.header.stack[:1])
         if span.count == 1:
             return 1
-        if span.count >= self.shortest_span:
+        saved = (self.meter.done - trial.records + 1) * (span.count - 1)
+        if span.count >= self.shortest_span and saved * _TOKENS_FOR_A_RECORD >= len(trial.state):
             self._misses[trial.header] = 0
         if trial.scope is not None:
             trial.scope.span = span

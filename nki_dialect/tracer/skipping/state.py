@@ -58,6 +58,9 @@ class State:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, State) and self._tokens == other._tokens
 
+    def __len__(self) -> int:
+        return len(self._tokens)
+
     def _add(self, value: object) -> None:
         kind, tokens = type(value), self._tokens
         if kind in _BY_VALUE:

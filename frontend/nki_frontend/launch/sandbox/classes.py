@@ -21,7 +21,9 @@ _LEFT_OUT = ("__dict__", "__weakref__", "__annot", "__firstlineno__", "__static_
 _STANDARD = sys.stdlib_module_names - {"builtins"}
 """A class that `exec` has made claims to be of that one."""
 _GENERATED = ("enum", "collections", "namedtuple_")
-_HOOKS = frozenset(("__slots__", "__del__", "__init_subclass__", "__new__", "__getattribute__"))
+_HOOKS = frozenset(
+    ("__slots__", "__del__", "__init_subclass__", "__new__", "__getattribute__", "__exit__")
+)
 
 
 def refuse(*_: object, **__: object) -> NoReturn:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import dataclasses
+import itertools
 import math
 import sys
 from collections.abc import Callable, Iterable
@@ -38,10 +39,15 @@ _PURE_NAMES = {
         "abs all any bool dict divmod enumerate float int isinstance iter len list map max min "
         "next pow reversed object NotImplemented round set slice sorted str sum tuple zip"
     ),
-    np: "arange array dtype eye finfo full identity iinfo max mean min ones prod sum zeros",
+    np: (
+        "arange array dtype eye finfo full identity iinfo max mean min ones prod sum tril triu "
+        "zeros"
+    ),
+    itertools: "chain product",
     math: " ".join(name for name in vars(math) if not name.startswith("_")),
 }
 _PURE = {id(vars(module)[name]) for module, names in _PURE_NAMES.items() for name in names.split()}
+_A_KERNELS = ("_contract", "_options", "_results")
 _API = ("nki_frontend.api.", "nki_frontend.classic.", "nki_dialect.")
 _LAUNCHING = tuple(
     f"nki_frontend.classic.{name}" for name in ("comparison", "kernels", "launchers")
@@ -74,12 +80,23 @@ _STAND_INS: dict[int, object] = {
 
 
 class _List(Unchanging, list[object]):
+    __slots__ = ()
     append = clear = extend = insert = pop = remove = reverse = sort = refuse
     __setitem__ = __iadd__ = __imul__ = refuse
 
 
 class _Dict(Unchanging, dict[object, object]):
+    __slots__ = ()
     clear = pop = popitem = setdefault = update = __setitem__ = __ior__ = refuse
+
+
+def _contents(container: _List | _Dict) -> list[object]:
+    return [*container, *container.values()] if isinstance(container, dict) else [*container]
+
+
+def _has_attributes(function: object) -> bool:
+    """Of the author's own, which its copy would lack."""
+    return any(not name.startswith("__") and name not in _A_KERNELS for name in vars(function))
 
 
 class _Module(Unchanging):
@@ -101,7 +118,7 @@ class _Builtins(dict[str, object]):
 
     def __init__(self, gate: Gate, function: FunctionType) -> None:
         super().__init__(__import__=gate.imported)
-        self._gate, self._scopes = gate, (function.__globals__, vars(builtins))
+        self._gate, self._scopes = gate, (function.__globals__, cast(Any, function).__builtins__)
         self.globals = {"__name__": function.__globals__.get("__name__"), "__builtins__": self}
 
     def __missing__(self, name: str) -> object:
@@ -119,6 +136,7 @@ class Gate:
         self._namespaces: dict[int, _Builtins] = {}
         self._read_only: dict[type, type] = {}
         self._holders: list[tuple[object, set[str]]] = []
+        self._containers: list[tuple[_List | _Dict, list[object]]] = []
         self._stored: set[str] = set()
         """The attributes that the copy's code assigns to."""
 
@@ -140,37 +158,32 @@ class Gate:
 
     def _twin(self, value: object) -> object:
         if _is_harmless(value):
-            self._watch(value)
-            return value
+            return self._watch(value)
         if id(value) in _STAND_INS:
             return _STAND_INS[id(value)]
-        if type(value) is FunctionType and is_confined(Bytecode.of(value.__code__)):
+        if type(value) is FunctionType and not _has_attributes(value):
             return self._function(value)
         if type(value) is tuple or (isinstance(value, tuple) and _has_no_code(type(value))):
             return tuple.__new__(type(value), map(self.admit, value))
-        if type(value) is partial:
-            return partial(
-                self.admit(value.func), *self.admit(value.args), **self.admit(value.keywords)
-            )
+        if type(value) is partial and not _has_attributes(value):
+            function, args, keywords = self.admit((value.func, value.args, value.keywords))
+            return self._watch(partial(function, *args, **keywords))
         if type(value) is list:
-            return _List(map(self.admit, value))
+            return self._sealed(_List(map(self.admit, value)))
         if type(value) is dict:
-            return _Dict(map(self.admit, value.items()))
-        if type(value) is np.ndarray and not value.dtype.hasobject:
+            return self._sealed(_Dict(map(self.admit, value.items())))
+        if type(value) is np.ndarray and value.flags.c_contiguous and not value.dtype.hasobject:
             return np.frombuffer(value.tobytes(), value.dtype).reshape(value.shape)
-        if (type(value) is set or type(value) is frozenset) and _CONSTANTS.issuperset(
-            map(type, value)
-        ):
-            return frozenset(value)
+        if type(value) is frozenset and _CONSTANTS.issuperset(map(type, value)):
+            return value
         if isinstance(value, ModuleType):
             return _Module(self, value)
-        if isinstance(value, Admissible):
-            return value._copy_through(self.admit)
+        if isinstance(value, Admissible) and not _has_attributes(value):
+            return self._watch(value._copy_through(self.admit))
         if isinstance(value, Enum) and value.name in type(value).__members__:
             return self.admit(type(value))[value.name]
         if type(value) is EnumType:
-            self._watch(twin := copy_of_enum(cast(type[Enum], value), self.admit))
-            return twin
+            return self._watch(copy_of_enum(cast(type[Enum], value), self.admit))
         if type(value) is type and is_plain(value):
             self._recorder.expect_objects()
             return copy_of_class(value, self.admit)
@@ -187,8 +200,12 @@ class Gate:
         vars(twin).update(self.admit(vars(real)))
         return twin
 
-    def take_back_attributes(self) -> bool:
-        """Whether the copy has given one to a function, an enum or the like, unseen by any loop."""
+    def _sealed(self, container: _List | _Dict) -> object:
+        self._containers.append((container, _contents(container)))
+        return container
+
+    def has_changed_anything(self) -> bool:
+        """In a way that no loop sees: by `list.append(table, x)`, or `function.attribute = x`."""
         given = [
             (holder, name)
             for holder, before in self._holders
@@ -196,15 +213,21 @@ class Gate:
         ]
         for holder, name in given:
             delattr(holder, name)
-        return bool(given)
+        return bool(given) or any(
+            list(map(id, _contents(container))) != list(map(id, before))
+            for container, before in self._containers
+        )
 
-    def _watch(self, value: object) -> None:
+    def _watch(self, value: object) -> object:
         kind = value if isinstance(value, type) else type(value)
         for holder in (kind, *kind) if issubclass(kind, Enum) else (value,):
             if hasattr(holder, "__dict__"):
                 self._holders.append((holder, set(vars(holder))))
+        return value
 
     def _function(self, real: FunctionType) -> FunctionType:
+        if not is_confined(Bytecode.of(real.__code__)):
+            raise Abandoned(f"{real.__qualname__} may have effects")
         if id(real.__globals__) not in self._namespaces:
             self._namespaces[id(real.__globals__)] = _Builtins(self, real)
         namespace, outside = self._namespaces[id(real.__globals__)], real.__closure__ or ()
@@ -222,7 +245,11 @@ class Gate:
 
 def _is_harmless(value: object) -> bool:
     kind = value if isinstance(value, type) else type(value)
-    if id(value) in _PURE or issubclass(kind, np.number | np.bool_ | np.dtype | np.ufunc):
+    if id(value) in _PURE or (
+        isinstance(value, np.ufunc) and value is vars(np).get(value.__name__)
+    ):
+        return True
+    if issubclass(kind, np.number | np.bool_ | np.dtype) and kind.__module__.startswith("numpy"):
         return True
     if value is dataclasses.MISSING or kind.__name__ == "_HAS_DEFAULT_FACTORY_CLASS":
         return True
@@ -253,7 +280,7 @@ def sandboxed(call: partial[object], recorder: SkippingRecorder) -> Callable[[],
         try:
             return copied()
         finally:
-            if gate.take_back_attributes():
+            if gate.has_changed_anything():
                 refuse()
 
     return run

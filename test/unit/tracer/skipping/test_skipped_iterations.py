@@ -261,7 +261,7 @@ def test_effects_happen_once_for_each_iteration(capsys):
 
     def marking(out, x, trips):
         for i in range(trips):
-            copy.latest = Tiling.latest = i
+            logging.latest = Tiling.latest = i
 
     LOG.clear()
     random.seed(1)
@@ -270,7 +270,25 @@ def test_effects_happen_once_for_each_iteration(capsys):
     twin = random.Random(1)
     assert random.random() == [twin.random() for _ in range(25)][-1]
     assert (capsys.readouterr().out, LOG) == ("22\n23\n", list(range(24)))
-    assert copy.latest == Tiling.latest == 23
+    assert logging.latest == Tiling.latest == 23
+
+
+def test_the_sandbox_shows_what_is_outside_as_it_is():
+    def marked(out, x, trips):
+        copy(out, x, 0, getattr(marked, "width", 1))
+
+    def growing(out, x, trips):
+        list.append(table, 1)
+
+    def joining(out, x, trips):
+        same = sizes
+        same |= {7}
+
+    marked.width, table, sizes = 3, [], set()
+    assert "8x3xf32" in str(kernel_of(marked).trace(spec(2)))
+    kernel_of(growing).trace(spec(2))
+    kernel_of(joining).trace(spec(2))
+    assert (table, sizes) == ([1], {7})
 
 
 def test_a_late_fault_keeps_its_iteration():
