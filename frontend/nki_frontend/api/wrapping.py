@@ -22,6 +22,7 @@ from nki_dialect.tracer.recording.objections import (
     uses,
 )
 from nki_dialect.tracer.recording.reporting import COLLECTED
+from nki_dialect.tracer.values.geometry import Geometry
 from nki_frontend.api.recovery import recovered
 
 _SPEAK_UP = frozenset(
@@ -40,7 +41,8 @@ def wrap_calls(owner: str | type, path: str) -> None:
     """Wrap the functions of a class, or of a module by name. `path` is its public name."""
     namespace = sys.modules[owner] if isinstance(owner, str) else owner
     is_tensor = path.endswith(".NkiTensor")
-    for name, member in list(vars(namespace).items()):
+    members = {**(vars(Geometry) if is_tensor else {}), **vars(namespace)}
+    for name, member in members.items():
         if isinstance(member, Operator) and (defined := getattr(member, "_function", None)):
             member._function = _wrapped(defined, f"{path}.{name}", is_dated=False, recovers=True)
         elif inspect.isfunction(member) and f"{path}.{name}" != _BARE:

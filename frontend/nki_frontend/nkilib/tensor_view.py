@@ -43,7 +43,11 @@ class TensorView(NKIObject):
 
     def __init__(self, base_tensor: NkiTensor | TensorView) -> None:
         if isinstance(base_tensor, TensorView):
-            self.__dict__.update(base_tensor.__dict__)
+            other = base_tensor
+            self.base_tensor, self.offset, self.dtype = other.base_tensor, other.offset, other.dtype
+            self.shape, self.strides = other.shape, other.strides
+            self.scalar_offset, self.vector_offset = other.scalar_offset, other.vector_offset
+            self.indirect_dim = other.indirect_dim
             return
         if not isinstance(base_tensor, NkiTensor):
             message = f"TensorView: expected a tensor or a TensorView, found {base_tensor!r}"

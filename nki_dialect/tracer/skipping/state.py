@@ -94,7 +94,7 @@ def _parts_of(value: object) -> Iterable[object]:
         return ()
     if isinstance(type(value), PlainClass):
         return vars(value).items()
-    if isinstance(value, list | tuple | set | frozenset):
+    if isinstance(value, list | tuple | frozenset):
         return value
     if isinstance(value, dict):
         return value.items()
@@ -106,7 +106,9 @@ def _parts_of(value: object) -> Iterable[object]:
         return _reach_of(value)
     if isinstance(value, BuiltinFunctionType) and isinstance(value.__self__, ModuleType | None):
         return ()
-    return (object(),)  # such as an iterator: it never compares equal
+    return (
+        object(),
+    )  # such as an iterator, or a set with its next to pop: it never compares equal
 
 
 def _reach_of(function: FunctionType) -> Iterable[object]:

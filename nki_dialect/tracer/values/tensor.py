@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from numbers import Integral
 from typing import ClassVar, NamedTuple, NoReturn, Self
@@ -28,6 +27,7 @@ from nki_dialect.tracer.typing.classes import tensor
 from nki_dialect.tracer.typing.metaclasses import concrete_tensor_type
 from nki_dialect.tracer.values import reshaping
 from nki_dialect.tracer.values.debug_values import Peekable
+from nki_dialect.tracer.values.geometry import Geometry
 from nki_dialect.tracer.values.keys import (
     EmptyRange,
     RunTimeKey,
@@ -38,7 +38,7 @@ from nki_dialect.tracer.values.keys import (
 from nki_dialect.tracer.values.layout import Layout, layout_of
 from nki_dialect.tracer.values.patterns import in_storage_terms, place_pattern
 from nki_dialect.tracer.values.python_tests import Incomparable, check_truth_test, rows_of
-from nki_dialect.tracer.values.reshaping import Names, rescale
+from nki_dialect.tracer.values.reshaping import rescale
 from nki_dialect.tracer.values.scalars import NkiScalar
 
 _ROWS_CHANGED = "the first dimension of a view with a `vector_offset` cannot change"
@@ -70,16 +70,11 @@ class Cell(RunTimeKey):
     cell: NkiTensor
 
 
-class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
+class NkiTensor(Geometry, Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
     """A tensor, or a view of one. On the chip, its first dimension counts partitions."""
 
     __slots__ = ("layout", "partition", "shifts", "start", "storage")
 
-    storage: Storage
-    layout: Layout
-    partition: int
-    start: int
-    """The first element within `partition`. HBM counts as one partition."""
     shifts: tuple[Shift, ...]
 
     # These record instructions, so the front end supplies them.
@@ -109,44 +104,6 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
         self.storage = storage
 
     @property
-    def shape(self) -> tuple[int, ...]:
-        return self.layout.shape
-
-    @property
-    def strides(self) -> tuple[int, ...]:
-        return self.layout.strides
-
-    @property
-    def dtype(self) -> DType:
-        return self.layout.dtype
-
-    @property
-    def buffer(self) -> Space:
-        return self.layout.space
-
-    @property
-    def offset(self) -> int:
-        """The first element's position in the flattened storage."""
-        return self.partition * self.strides[0] + self.start
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def name(self) -> str:
-        return self.storage.label
-
-    @property
-    def address(self) -> tuple[int, ...] | None:
-        """The partition and byte that the storage is pinned to, if it is."""
-        return self.storage.address or None
-
-    @property
     def data(self) -> Self:
         """The tensor itself, so that it may stand where a grid does."""
         return self
@@ -158,16 +115,6 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
         return new_view(
             self.storage, layout_of(whole.shape, whole.strides, whole.dtype, whole.space)
         )
-
-    def is_contiguous(self) -> bool:
-        """Whether the elements follow one another in storage, within each partition of a tile."""
-        free = slice(int(self.layout.on_chip), None)
-        shape = self.shape[free]
-        dimensions = zip(shape, self.strides[free], dense_strides(shape), strict=True)
-        return all(size == 1 or stride == dense for size, stride, dense in dimensions)
-
-    def get_pattern(self) -> list[list[int]]:
-        return [[stride, size] for stride, size in zip(self.strides, self.shape, strict=True)]
 
     def is_indirect(self) -> bool:
         """Whether the view's position is known only at run time."""
@@ -203,10 +150,6 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
 
     def _with(self, layout: Layout) -> NkiTensor:
         return self._derive(layout, self.partition, self.start, self.shifts)
-
-    @property
-    def _has_fixed_rows(self) -> bool:
-        return self.layout.on_chip
 
     def __getitem__(self, key: object) -> NkiTensor:
         layout = self.layout
@@ -321,38 +264,6 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
             return self._copy_as_row()
         return self._with(reshaping.reshape(self.layout, self._has_fixed_rows, shape))
 
-    def permute(self, dims: Sequence[int]) -> NkiTensor:
-        """The dimensions in the order `dims`."""
-        return self._with(reshaping.permute(self.layout, self._has_fixed_rows, dims))
-
-    def broadcast(self, dim: int, size: int) -> NkiTensor:
-        """Repeat a dimension of size 1."""
-        return self._with(reshaping.broadcast(self.layout, self._has_fixed_rows, dim, size))
-
-    def expand_dim(self, dim: int) -> NkiTensor:
-        """Add a dimension of size 1, which becomes number `dim`."""
-        return self._with(reshaping.expand_dim(self.layout, self._has_fixed_rows, dim))
-
-    def squeeze_dim(self, dim: int) -> NkiTensor:
-        """Drop a dimension of size 1, unless it is the only one besides the partitions."""
-        return self._with(reshaping.squeeze_dim(self.layout, self._has_fixed_rows, dim))
-
-    def reshape_dim(self, dim: int, shape: Sequence[int]) -> NkiTensor:
-        """Split one dimension. One size may be -1."""
-        return self._with(reshaping.reshape_dim(self.layout, self._has_fixed_rows, dim, shape))
-
-    def flatten_dims(self, start_dim: int, end_dim: int) -> NkiTensor:
-        """Merge the dimensions from `start_dim` to `end_dim`, both included."""
-        fixed = self._has_fixed_rows
-        return self._with(reshaping.flatten_dims(self.layout, fixed, start_dim, end_dim))
-
-    def rearrange(
-        self, src_pattern: Names, dst_pattern: Names, fixed_sizes: Mapping[str, int] | None = None
-    ) -> NkiTensor:
-        """Split, reorder and merge dimensions by name: `("p", ("h", "w"))` to `("p", "w", "h")`."""
-        fixed, known = self._has_fixed_rows, fixed_sizes or {}
-        return self._with(reshaping.rearrange(self.layout, fixed, src_pattern, dst_pattern, known))
-
     def view(self, dtype: object) -> NkiTensor:
         """The same bytes as another dtype. The last dimension scales with the element size."""
         new_dtype = arguments.dtype(dtype)
@@ -369,11 +280,6 @@ class NkiTensor(Peekable, Incomparable, tensor, metaclass=concrete_tensor_type):
         if dtype.itemsize != self.dtype.itemsize and self.is_indirect():
             message = f"{method}: a view with a run-time offset keeps its element size"
             raise error_here(message, rule=views.CAST_SIZE)
-
-    def _is_a_dense_strip(self) -> bool:
-        """Whether it takes a run of each of its partitions, and not all."""
-        is_narrower = self.layout.on_chip and self.size < len(self) * self.strides[0]
-        return is_narrower and self.is_contiguous()
 
     def ap(
         self,

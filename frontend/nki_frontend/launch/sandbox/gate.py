@@ -257,8 +257,12 @@ def _is_harmless(value: object) -> bool:
         return True
     if value is TiledRangeIterator:
         return True
-    is_code = isinstance(value, FunctionType | type)
-    home = str(value.__module__ if is_code or isinstance(value, Enum) else None)
+    if isinstance(value, FunctionType):  # whose `__module__` may be that of one that it wraps
+        home = str(value.__globals__.get("__name__"))
+        if home == "contextlib":
+            return _is_harmless(vars(value).get("__wrapped__"))
+    else:
+        home = kind.__module__ if isinstance(value, type | Enum) else ""
     if home.startswith(_API):
         return not home.startswith(_LAUNCHING)
     if issubclass(kind, Enum):

@@ -1,5 +1,6 @@
 """What is skipped, what is not, and that nothing shows the difference."""
 
+import functools
 import random
 import sys
 from dataclasses import dataclass
@@ -289,6 +290,21 @@ def test_the_sandbox_shows_what_is_outside_as_it_is():
     kernel_of(growing).trace(spec(2))
     kernel_of(joining).trace(spec(2))
     assert (table, sizes) == ([1], {7})
+
+
+def test_a_wrapper_of_the_api_is_the_kernels_own_code():
+    @functools.wraps(nl.load)
+    def load(view):
+        calls.append(None)
+        return nl.load(view)
+
+    def loading(out, x, trips):
+        for i in range(trips):
+            nl.store(out[:, nl.ds(4 * i, 4)], load(x[:, nl.ds(4 * i, 4)]))
+
+    calls = []
+    kernel_of(loading).trace(spec(24))
+    assert len(calls) == 24
 
 
 def test_a_late_fault_keeps_its_iteration():
