@@ -34,6 +34,7 @@ from nki_dialect.ops.collectives import Collective
 from nki_dialect.ops.dma import DmaGatherOp, DmaScatterOp
 from nki_dialect.ops.fields import Use
 from nki_dialect.ops.memory import Allocation
+from nki_interpreter.timing.explanation.lattices import Lattice, count_of
 from nki_interpreter.timing.nodes import TimedStep
 from nki_interpreter.timing.resources import hbm_traffic
 
@@ -59,7 +60,7 @@ class Transfer(NamedTuple):
     """Of each execution."""
     start: Expr
     pattern: Pattern
-    places: frozenset[int] | None
+    places: frozenset[int] | Lattice | None
     """The values of `start`, or None if they are not known."""
 
     def loops(self) -> tuple[list[ForOp], list[ForOp]]:
@@ -83,17 +84,25 @@ class Flow:
 
     def distinct(self) -> int:
         """How many different bytes. Tiles that overlap in part count as far as their extent."""
-        known: dict[Pattern, set[int]] = defaultdict(set)
+        listed: dict[Pattern, set[int]] = defaultdict(set)
+        lattices: dict[Pattern, set[Lattice]] = defaultdict(set)
         total, whole = 0, member_count(self.tensor) * tensor_type(self.tensor).nbytes
         for transfer in self.transfers:
             if transfer.places is None:
                 total += transfer.runs * transfer.nbytes
+            elif isinstance(transfer.places, Lattice):
+                lattices[transfer.pattern].add(transfer.places)
             elif transfer.places:
-                known[transfer.pattern] |= transfer.places
-        if known:
-            tiles = sum(len(at) * math.prod(n for _, n in pattern) for pattern, at in known.items())
-            end = max(max(at) + reach(pattern)[1] + 1 for pattern, at in known.items())
-            total += min(tiles, end - min(map(min, known.values())))
+                listed[transfer.pattern] |= transfer.places
+        tiles, starts, ends = 0, [], []
+        for pattern in {*listed, *lattices}:
+            count = count_of(listed[pattern], lattices[pattern], _MOST_POINTS)
+            tiles += count * math.prod(size for _, size in pattern)
+            extremes = [*listed[pattern], *(at for one in lattices[pattern] for at in one.ends)]
+            starts.append(min(extremes))
+            ends.append(max(extremes) + reach(pattern)[1] + 1)
+        if tiles:
+            total += min(tiles, max(ends) - min(starts))
         return min(total, whole, self.moved)
 
     def times(self) -> float:
@@ -189,11 +198,13 @@ def _holds(branch: IfOp, points: Mapping[SSAValue, Any], count: int) -> NDArray[
     return holds
 
 
-def _values(index: Expr, op: Operation) -> frozenset[int] | None:
+def _values(index: Expr, op: Operation) -> frozenset[int] | Lattice | None:
     """All that an index takes where `op` runs, or None if only a run could tell."""
     if index.value is not None:
         return frozenset([index.value])
     nest = list(ancestors(op))
+    if lattice := Lattice.of(index, nest):
+        return lattice
     wanted, count = _with_bounds(index.variables(), nest), 1
     points: dict[SSAValue, Any] = {}  # an array for each index, on which `Expr` works as on an int
     for region in reversed(nest):
@@ -212,4 +223,4 @@ def _values(index: Expr, op: Operation) -> frozenset[int] | None:
             points, count = {v: values[holds] for v, values in points.items()}, int(holds.sum())
     if not wanted.issubset(points):
         return None
-    return frozenset(np.unique(index.evaluate(points)).tolist())
+    return frozenset(np.ravel(index.evaluate(points)).tolist())
