@@ -3,7 +3,8 @@
 One iteration is run, with a symbol for its index, and stands for a span of them. The others would
 have recorded the same but for affine offsets, by induction:
 
-- The kernel reaches nothing outside itself that can change, or that has an effect (`sandbox`).
+- The kernel reaches nothing outside itself that can change, or that has an effect. The front end's
+  `launch.sandbox` sees to that.
 - Whatever it or the tracer asks of the index has one answer throughout the span, which is cut
   short to make that so (`recording.symbols`). So each iteration takes the same path from the same
   state, and an odd one, such as the first that is out of bounds, begins a new span.
