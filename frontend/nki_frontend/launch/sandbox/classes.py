@@ -16,8 +16,8 @@ from nki_frontend.api.objects import NKIObject
 
 Admit = Callable[[object], Any]
 
-_KEPT = ("__module__", "__doc__", "__dataclass_params__", "__match_args__", "__hash__")
-_LEFT_OUT = ("__dict__", "__weakref__", "__annot", "__firstlineno__", "__static_attributes__")
+_KEPT = ("__module__", "__dataclass_params__", "__match_args__", "__hash__")
+_LEFT_OUT = ("__dict__", "__doc__", "__weakref__", "__annot", "__firstlineno__", "__static_attr")
 _STANDARD = sys.stdlib_module_names - {"builtins"}
 """A class that `exec` has made claims to be of that one."""
 _GENERATED = ("enum", "collections", "namedtuple_")
@@ -76,7 +76,7 @@ def is_plain(kind: type) -> bool:
         and "__module__" in vars(base)
         and base.__module__ not in _STANDARD
         and _HOOKS.isdisjoint(vars(base))
-        and not any(map(_is_a_descriptor, vars(base).values()))
+        and not any(_is_a_descriptor(one) for name, one in vars(base).items() if name != "__doc__")
         for base in bases
     )
 
