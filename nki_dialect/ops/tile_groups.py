@@ -28,14 +28,20 @@ def group_of(tile: Operation) -> int | None:
     return number_of(tile, TILE_GROUP)
 
 
-def group_repeated_tiles(origins: Iterable[tuple[Hashable, Iterable[Allocation]]]) -> None:
-    """Make a group of the tiles that have one origin, dtype and space, if there are several."""
+def group_repeated_tiles(
+    origins: Iterable[tuple[Hashable, Iterable[Allocation]]], first: int = 0
+) -> None:
+    """Make a group of the tiles that have one origin, dtype and space, if there are several.
+
+    The groups are numbered from `first`.
+    """
     alike: dict[Hashable, list[Allocation]] = defaultdict(list)
     for origin, tiles in origins:
         for tile in tiles:
             if (kind := tile.tile).on_chip:
                 alike[origin, kind.dtype, kind.space].append(tile)
-    for number, group in enumerate(group for group in alike.values() if len(group) > 1):
+    repeated = (group for group in alike.values() if len(group) > 1)
+    for number, group in enumerate(repeated, first):
         for tile in group:
             set_number(tile, TILE_GROUP, number)
 

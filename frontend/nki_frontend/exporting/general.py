@@ -19,6 +19,7 @@ from nki_dialect.verification import kernels
 from nki_frontend.exporting.exporter import Export, Exporter
 from nki_frontend.exporting.generalising import Arguments, Generalised, generalise
 from nki_frontend.exporting.verification import Compared, compare
+from nki_frontend.exporting.versioning import versioned
 from nki_frontend.kernel import Kernel
 from nki_frontend.launch.tensors import is_tensor, type_of
 from nki_frontend.launch.trees import leaves_of
@@ -33,7 +34,6 @@ _REWRITTEN = (
     "it rewrites loops for these shapes, as the classic compiler would; with "
     "`skip_middle_end_transformations` on the kernel it is slower, but may take other shapes"
 )
-_PLAIN = "it keeps the kernel's own loops and loads; with fixed shapes it may be faster"
 
 
 def export_in_general(
@@ -62,8 +62,8 @@ def _most_general(drafts: _Drafts) -> Generalised:
     general = drafts.generalised()
     if general.lost_a_tail:
         other = drafts.without_middle_end(at_any_speed=True).generalised()
-        if other.is_general and not other.lost_a_tail:
-            return replace(other, notes=[*other.notes, _PLAIN])
+        if other.is_general and not other.lost_a_tail and (both := versioned(general, other)):
+            return both
     return general if general.is_general else replace(general, notes=[*general.notes, _REWRITTEN])
 
 

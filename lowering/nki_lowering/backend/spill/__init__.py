@@ -37,6 +37,7 @@ from nki_dialect.ir.types import TensorType
 from nki_dialect.ops import AllocOp, FamilyOp, TensorCopyOp
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, Placement
+from nki_dialect.ops.tile_groups import group_of, group_repeated_tiles
 from nki_dialect.rewriting.rewriter import KernelRewriter
 from nki_dialect.verification import kernels
 from nki_lowering.backend.allocate import PlacingPass, TrialCache, allocate
@@ -89,6 +90,7 @@ def _tiles(function: FuncOp) -> list[Allocation]:
 def _spills_and_rotates(function: FuncOp, trials: TrialCache, *, is_sbuf_full: bool) -> bool:
     copy_members_for_loops(function)
     reservation = _reservation(function) if is_sbuf_full else []
+    own_tiles = set(_tiles(function))
     try:
         allocate(function, trials)
     except KernelError:
@@ -101,11 +103,20 @@ def _spills_and_rotates(function: FuncOp, trials: TrialCache, *, is_sbuf_full: b
             tile.address_list = None
         elif isinstance(tile, AllocOp):
             tile.operands, tile.address_map = [], None
+    _group_reloads(function, own_tiles)
     forward_stores(function)
     if not is_disabled(function, Optimization.MIDDLE_END):
         hoist_arithmetic(function, room=1.0)  # reloads that a loop repeats
     rotate_undirected(function, trials)
     return any(tile.ring for tile in _tiles(function)) and trials.fits(function)
+
+
+def _group_reloads(function: FuncOp, own_tiles: set[Allocation]) -> None:
+    """Those of one tensor in one block share a ring, as they would if a loop repeated them."""
+    tiles = _tiles(function)
+    taken = max((group_of(tile) or 0 for tile in tiles), default=0)
+    added = (tile for tile in tiles if tile not in own_tiles and group_of(tile) is None)
+    group_repeated_tiles((((t.parent, t.label, t.tile), [t]) for t in added), first=taken + 1)
 
 
 def _reservation(function: FuncOp) -> list[Operation]:

@@ -136,3 +136,19 @@ def test_products_that_take_turns_in_the_array_share_one_line():
     export = as_fast_a_port(batched, a, b)
     assert_array_equal(export.kernel(a, b), a.swapaxes(2, 3) @ b)
     assert export.source.count("nc_matmul") == 1
+
+
+def test_a_general_port_merges_pairs_and_still_takes_an_odd_batch():
+    @classic.jit
+    def column_sums(x):
+        out = nl.ndarray((x.shape[0], 1, x.shape[2]), x.dtype, buffer=nl.shared_hbm)
+        for i in nl.affine_range(x.shape[0]):
+            nl.store(out[i], nisa.tensor_partition_reduce(np.add, nl.load(x[i])))
+        return out
+
+    x = np.random.default_rng(0).integers(-4, 5, (6, 128, 256)).astype(np.float32)
+    port = nki.export(column_sums)(x[:4]).kernel
+    before, after = (one.trace(x[:4]).lower().estimate().seconds for one in (column_sums, port))
+    assert after <= 1.1 * before
+    for batch in 3, 6:
+        assert_array_equal(port(x[:batch]), x[:batch].sum(axis=1, keepdims=True))
