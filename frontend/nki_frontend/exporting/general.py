@@ -57,14 +57,16 @@ def export_in_general(
 def _most_general(drafts: _Drafts) -> Generalised:
     """Our middle end's rewrites follow the sizes, so they are taken only where they pay."""
     plain = drafts.without_middle_end()
-    if ast.dump(plain.tree) == ast.dump(drafts.tree) or not drafts.is_slower(plain.tree):
-        return plain.generalised()
-    general = drafts.generalised()
-    if general.lost_a_tail:
+    is_as_fast = ast.dump(plain.tree) == ast.dump(drafts.tree) or not drafts.is_slower(plain.tree)
+    chosen = plain if is_as_fast else drafts
+    general = chosen.generalised()
+    if general.lost_a_tail and chosen.has_met_slower:
         other = drafts.without_middle_end(at_any_speed=True).generalised()
         if other.is_general and not other.lost_a_tail and (both := versioned(general, other)):
             return both
-    return general if general.is_general else replace(general, notes=[*general.notes, _REWRITTEN])
+    if is_as_fast or general.is_general:
+        return general
+    return replace(general, notes=[*general.notes, _REWRITTEN])
 
 
 @contextlib.contextmanager
@@ -83,6 +85,8 @@ class _Drafts:
         self._loaded: dict[str, Kernel] = {}
         self._programs: dict[str, Program] = {}
         self._estimates: dict[Kernel, float] = {}
+        self.has_met_slower = False
+        """Whether a form was passed over for its speed, which may take more sizes."""
         self.legal = self._legalised(program._module)
         self.tree = self._fastest = draft(self.legal, exporter.options)
 
@@ -158,4 +162,6 @@ class _Drafts:
         return self._estimates[kernel]
 
     def is_slower(self, tree: ast.Module) -> bool:
-        return self._seconds(tree) > _TOLERATED_SLOWDOWN * self._seconds(self._fastest)
+        is_slower = self._seconds(tree) > _TOLERATED_SLOWDOWN * self._seconds(self._fastest)
+        self.has_met_slower |= is_slower
+        return is_slower

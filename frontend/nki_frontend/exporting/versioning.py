@@ -38,7 +38,7 @@ def versioned(fast: Generalised, plain: Generalised) -> Generalised | None:
     stop = -_shared(our_body[:start:-1], their_body[:start:-1]) or None
     choice = ast.If(syntax.all_of(tests), our_body[start:stop], their_body[start:stop])
     slow.body = [*their_head, *their_body[:start], choice, *(their_body[stop:] if stop else ())]
-    note = f"where `{ast.unparse(choice.test)}`, it rewrites loops as the classic compiler would"
+    note = f"where `{ast.unparse(choice.test)}`, it runs a faster form of its loops"
     pairs = itertools.zip_longest(fast.others, plain.others)
     others = filter(None, itertools.chain.from_iterable(pairs))
     return replace(plain, notes=[*plain.notes, note], others=others)
