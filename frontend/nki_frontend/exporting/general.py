@@ -88,14 +88,15 @@ class _Drafts:
         self.has_met_slower = False
         """Whether a form was passed over for its speed, which may take more sizes."""
         self.legal = self._legalised(program._module)
-        self.tree = self._fastest = draft(self.legal, exporter.options)
+        self.tree = draft(self.legal, exporter.options)
+        self._fastest: ast.Module | None = self.tree
 
     def without_middle_end(self, *, at_any_speed: bool = False) -> _Drafts:
         plain = copy.copy(self)
         plain._has_middle_end = False
         if any(map(has_middle_end, kernels(self._module))):
             plain.tree = draft(plain._legalised(self._module), self._exporter.options)
-        plain._fastest = plain.tree if at_any_speed else self._fastest
+        plain._fastest = None if at_any_speed else self._fastest
         return plain
 
     def generalised(self) -> Generalised:
@@ -162,6 +163,8 @@ class _Drafts:
         return self._estimates[kernel]
 
     def is_slower(self, tree: ast.Module) -> bool:
+        if self._fastest is None:
+            return False
         is_slower = self._seconds(tree) > _TOLERATED_SLOWDOWN * self._seconds(self._fastest)
         self.has_met_slower |= is_slower
         return is_slower
