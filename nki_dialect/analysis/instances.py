@@ -89,8 +89,9 @@ def expanded(counts: Numbers) -> tuple[Numbers, Numbers]:
 class Schedule:
     """Where each op of a function stands among the loops and branches, and when it first runs."""
 
-    def __init__(self, function: FuncOp) -> None:
-        self.ranges = Ranges()
+    def __init__(self, function: FuncOp, taken: Collection[Operation] = ()) -> None:
+        """`taken` are branches without an `else` whose conditions are assumed to hold."""
+        self.ranges, self.taken = Ranges(), taken
         self.nests: dict[Operation, Nest] = {}
         """In program order."""
         self.starts: dict[Operation, int] = {}
@@ -129,7 +130,7 @@ class Schedule:
             self.static.add(op.index)
             lower, upper = level.bounds
             return level, max(1, -(-self.ranges.of(upper - lower)[1] // op.step))
-        if isinstance(op, IfOp):
+        if isinstance(op, IfOp) and op not in self.taken:
             if isinstance(condition := op.condition(), SSAValue):
                 level.is_static, level.deciders = False, [condition]
             else:

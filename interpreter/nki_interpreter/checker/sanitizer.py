@@ -9,14 +9,16 @@ from __future__ import annotations
 
 import hashlib
 import itertools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 
 from xdsl.ir import SSAValue
 
 from nki_dialect.chip.targets import Target
 from nki_dialect.diagnostics import ERROR, Code, Finding, KernelError
+from nki_dialect.ops.control import IfOp
 from nki_dialect.ops.cores import SyncOp
+from nki_dialect.ops.fields import Use
 from nki_dialect.ops.memory import Address, Allocation
 from nki_dialect.support.progress import Meter
 from nki_interpreter.arguments import Arrays, alias_sets, private_copies
@@ -26,7 +28,7 @@ from nki_interpreter.checker.outputs import inspect_outputs
 from nki_interpreter.checker.plan import CheckPlan, plans_for
 from nki_interpreter.checker.races import History
 from nki_interpreter.checker.shortcut import Focus, SkippingChecker, by_shortcut
-from nki_interpreter.checker.slicing import Criterion, FlowGraph, Slice, suspects_of
+from nki_interpreter.checker.slicing import Accesses, Criterion, FlowGraph, Node, Slice, suspects_of
 from nki_interpreter.engines import Call
 from nki_interpreter.memory import Array, Machine
 from nki_interpreter.parts import Part
@@ -65,7 +67,7 @@ class Sanitizer:
                 [array if needed else None for array, needed in zip(arrays, is_needed, strict=True)]
                 for arrays in ranks
             ]
-            verdict = None if aliased else self._by_shortcut(given, written)
+            verdict = None if aliased else self._by_shortcut(kept, given, written)
             if verdict is None:
                 verdict = self._follow(kept, given, written)
             if len(self._verdicts) >= _VERDICTS_KEPT:
@@ -94,7 +96,7 @@ class Sanitizer:
         return _garbage(plans, log, ranks, follower)
 
     def _by_shortcut(
-        self, given: Sequence[Arrays], written: Sequence[bool]
+        self, kept: Slice, given: Sequence[Arrays], written: Sequence[bool]
     ) -> list[Finding] | None:
         storage = self._storage
         if likely_instructions(storage.function) < WORTHWHILE_REPEATS * len(storage.accesses):
@@ -111,7 +113,18 @@ class Sanitizer:
             return _garbage(plans, log, ranks, follower)
 
         plan = CheckPlan(storage.function, storage.accesses, (), suspects=self._suspects)
-        return by_shortcut(plan, storage.accesses, given, run)
+        guards = set(_guards(storage.accesses, self._suspects & kept.followed))
+        return by_shortcut(plan, storage.accesses, given, run, guards)
+
+
+def _guards(accesses: Accesses, tensors: set[Node]) -> Iterator[IfOp]:
+    """The run-time branches round writes to these, such as a transfer's test of its bounds."""
+    for op, operands in accesses.items():
+        guard = op.parent_op()
+        if isinstance(guard, IfOp) and not guard.orelse.blocks:
+            written = (access.root for access in operands if Use.WRITE in access.use)
+            if isinstance(guard.condition(), SSAValue) and not tensors.isdisjoint(written):
+                yield guard
 
 
 def _garbage(

@@ -12,6 +12,7 @@ import pytest
 
 from helpers import fetch, hbm, indices, line_of, pinned, psum, ramp, sbuf, stored
 from nki_interpreter.checker import sanitizer
+from nki_interpreter.checker.core import Checker
 from paths import evicted, on_both_paths
 from random_kernels import random_kernel
 
@@ -160,6 +161,31 @@ def test_a_run_time_loop_that_stops_short():
         return out
 
     assert [bool(warned(nki.simulate(kernel), X, indices(n))) for n in (8, 7)] == [False, True]
+
+
+def rows_by_number(table, numbers):
+    out = hbm((numbers.shape[0], 4, 8), nl.int32)
+    for i in range(numbers.shape[0]):
+        tile, number = sbuf((4, 8), nl.int32), fetch(numbers[i : i + 1])
+        rows = table.ap([[8, 4], [1, 8]], scalar_offset=number, indirect_dim=0)
+        nisa.dma_copy(tile, rows, oob_mode=nisa.oob_mode.skip)
+        nisa.dma_copy(out[i], nl.add(tile, 1))  # here
+    return out
+
+
+@pytest.mark.parametrize("skipped", [None, 0, 17, 39])
+def test_marks_are_followed_only_if_a_transfer_is_skipped(skipped, monkeypatch):
+    numbers = np.where(np.arange(40) == skipped, 3, 2).astype(np.int32).reshape(40, 1)
+    executed, execute = set(), Checker.execute
+
+    def noting(self, call):
+        executed.add(call.decoded.op.name)
+        execute(self, call)
+
+    monkeypatch.setattr(Checker, "execute", noting)
+    found = warned(nki.simulate(rows_by_number), np.ones((3, 4, 8), np.int32), numbers)
+    assert found == ([] if skipped is None else [(UNDEFINED, line_of(rows_by_number, "# here"))])
+    assert ("nki.tensor_scalar" in executed) == (skipped is not None)
 
 
 def test_a_read_of_what_the_other_core_has_yet_to_write():

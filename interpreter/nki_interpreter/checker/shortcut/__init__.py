@@ -22,8 +22,9 @@ steps through everything, at the same op and in the same iteration.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
+
+from xdsl.ir import Operation
 
 from nki_dialect.analysis.instances import TooManyError
 from nki_dialect.diagnostics import Finding, KernelError
@@ -31,7 +32,7 @@ from nki_interpreter.arguments import Arrays
 from nki_interpreter.checker.plan import CheckPlan
 from nki_interpreter.checker.shortcut.focus import Focus
 from nki_interpreter.checker.shortcut.questions import Questions
-from nki_interpreter.checker.shortcut.skipping import MarksArise, SkippingChecker
+from nki_interpreter.checker.shortcut.skipping import BranchNotTaken, MarksArise, SkippingChecker
 from nki_interpreter.checker.shortcut.survey import Survey
 from nki_interpreter.checker.slicing import Accesses, FlowGraph
 
@@ -43,17 +44,25 @@ def by_shortcut(
     accesses: Accesses,
     ranks: Sequence[Arrays],
     run: Callable[[Focus], list[Finding]],
+    likely: Collection[Operation] = (),
 ) -> list[Finding] | None:
-    """None if the program does not suit it. No two arguments may share memory that is written."""
+    """None if the program does not suit it. No two arguments may share memory that is written.
+
+    The proofs first assume that the `likely` branches are always taken, and the run checks that.
+    """
     pairs = (zip(plan.function.args, arrays, strict=True) for arrays in ranks)
     given = {root for root, array in itertools.chain(*pairs) if array is not None}
     try:
-        questions = Questions(Survey(plan, accesses), given)
+        questions = Questions(Survey(plan, accesses, likely), given)
     except (KernelError, TooManyError):  # a run comes to the same error, in its turn
         return None
     graph = FlowGraph(plan.function, accesses)
     for spreads in (False, True):
         if (focus := Focus(questions, graph, spreads=spreads)).is_possible:
-            with suppress(MarksArise):
+            try:
                 return [] if focus.is_empty else run(focus)
-    return None
+            except MarksArise:
+                continue
+            except BranchNotTaken:
+                break
+    return by_shortcut(plan, accesses, ranks, run) if likely else None

@@ -95,6 +95,7 @@ class Focus:
             *survey.doubted_limits.keys() - set(blind),
             *questions.misaligned,
             *questions.controls,
+            *survey.schedule.taken,
             *(survey.plan.run_time_flow if self._compares_flows() else ()),
         }
         if not self.spreads:

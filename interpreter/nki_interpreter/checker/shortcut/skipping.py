@@ -11,7 +11,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from nki_dialect import ops
 from nki_dialect.analysis.instances import Flags, Numbers
@@ -38,6 +38,10 @@ _MOST_COMPARED = 1 << 22
 
 class MarksArise(Exception):
     """The focus does not spread marks, so the run must start again with one that does."""
+
+
+class BranchNotTaken(Exception):
+    """The proofs assumed that it would be, so they must be made again without that."""
 
 
 class SkippingChecker(Checker):
@@ -69,6 +73,11 @@ class SkippingChecker(Checker):
         super().execute(call)
         if not self._focus.spreads and self._log.has_marks:
             raise MarksArise
+
+    def decided(self, op: Operation, outcome: int | None) -> None:
+        super().decided(op, outcome)
+        if not outcome and op in self._focus.questions.survey.schedule.taken:
+            raise BranchNotTaken
 
     def _allocate(self, op: Any, addresses: Any) -> None:
         super()._allocate(op, addresses)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.ir import Operation, SSAValue
@@ -43,9 +43,14 @@ class Site:
 
 
 class Survey:
-    def __init__(self, plan: CheckPlan, accesses: Mapping[Operation, Sequence[Access]]) -> None:
+    def __init__(
+        self,
+        plan: CheckPlan,
+        accesses: Mapping[Operation, Sequence[Access]],
+        taken: Collection[Operation] = (),
+    ) -> None:
         self.plan, self.function, self.accesses = plan, plan.function, accesses
-        self.schedule, self.parts = Schedule(plan.function), parts_of(plan.function)
+        self.schedule, self.parts = Schedule(plan.function, taken), parts_of(plan.function)
         self.end = next(reversed(self.schedule.nests))
         self.decoded: dict[Operation, Decoded] = {}
         self.profiles: dict[Operation, Profile] = {}
