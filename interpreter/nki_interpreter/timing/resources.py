@@ -12,7 +12,7 @@ from nki_dialect.analysis.traversal import root_of
 from nki_dialect.chip.targets import Target
 from nki_dialect.enums import HBM, DescriptorMode, Engine, Space
 from nki_dialect.ir.optimizations import Optimization, is_disabled
-from nki_dialect.ops import MatmulOp, TransposeOp, costs
+from nki_dialect.ops import ConstantOp, MatmulOp, TransposeOp, costs
 from nki_dialect.ops.cores import CoreBarrierOp
 from nki_dialect.ops.dma import DmaCopyOp, DmaGatherOp, DmaScatterOp, DmaTransposeOp
 from nki_dialect.ops.fields import Use
@@ -39,6 +39,8 @@ class Descriptors:
         }
 
     def claims(self, op: Instruction, operands: Sequence[Access]) -> list[PortReservation]:
+        if isinstance(op, ConstantOp):  # it comes with the program
+            return []
         speeds, is_outer = self._target.speeds, any(a.root in self._outer for a in operands)
         asked = op.dge_mode if isinstance(op, DmaCopyOp | DmaTransposeOp) else None
         is_open = asked in (None, DescriptorMode.unknown)
