@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from nki_lowering.backend.allocate.graph import Graph, Node
-from nki_lowering.backend.allocate.occupancy import IntervalIndex, Span, filed
+from nki_lowering.backend.allocate.occupancy import Occupancy, empty_memory
 from nki_lowering.backend.allocate.partitions import Group
 
 _SIMPLIFY_ROUNDS = 3
@@ -36,9 +36,8 @@ class Colour(NamedTuple):
 class Colouring:
     """Select. Nodes go one by one to the lowest place that their neighbours leave free."""
 
-    def __init__(self, graph: Graph, spans: dict[Node, list[Span]]) -> None:
-        self._graph, self._spans = graph, spans
-        self._occupancy = IntervalIndex(graph.lanes)
+    def __init__(self, graph: Graph, occupancy: Occupancy) -> None:
+        self._graph, self._occupancy = graph, occupancy
         self._bands: dict[Group, int] = {}
         self.places: dict[Node, Colour] = {}
         self.overflow: list[Node] = []
@@ -51,8 +50,7 @@ class Colouring:
             self._bands[node.group] = band - node.offset
             self.top = max(self.top, unit + node.size)
             if unit + node.size <= self._graph.capacity or node.fixed_at is not None:
-                lanes = self._graph.lanes_of(node, band)
-                self._occupancy.take(self._spans[node], unit, node.size, lanes)
+                self._occupancy.take(node, unit, self._graph.lanes_of(node, band))
             else:
                 self.overflow.append(node)
         return self
@@ -66,23 +64,20 @@ class Colouring:
         if node.fixed_at is not None:
             return Colour(bands[0], node.fixed_at)
         if self._graph.lanes == 1:
-            return Colour(
-                bands[0], self._occupancy.first_fit(self._spans[node], node.size, 1, [0])[0]
-            )
-        unit, band = self._occupancy.first_fit(self._spans[node], node.size, node.height, bands)
+            return Colour(bands[0], self._occupancy.first_fit(node, 1, [0])[0])
+        unit, band = self._occupancy.first_fit(node, node.height, bands)
         return Colour(band, unit)
 
 
 def colour(graph: Graph, has_spilled: bool = False) -> Colouring:
     """The best colouring found. It has failed if it has an `overflow`."""
-    remaining = iter(filed([span for node in graph.nodes for span in node.spans]))
-    spans = {node: list(itertools.islice(remaining, len(node.spans))) for node in graph.nodes}
+    empty = empty_memory(graph.nodes, graph.lanes)
     fixed = [node for node in graph.nodes if node.fixed_at is not None]
     bound = graph.lower_bound
     core, stack = _simplify(graph, min(bound, graph.capacity))
 
     def attempt(order: Sequence[Node]) -> Colouring:
-        return Colouring(graph, spans).select(fixed).select(order)
+        return Colouring(graph, empty()).select(fixed).select(order)
 
     order = _largest_first(core)
     best = latest = attempt(order)

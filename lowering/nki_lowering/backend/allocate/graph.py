@@ -1,7 +1,7 @@
 """Build: the tiles of one memory, as rectangles that last for a while.
 
-Two nodes interfere if their spans meet. The edges are never listed, since thousands of live tiles
-would make millions of them.
+Two nodes interfere if their spans meet. The graph does not list its edges, since thousands of live
+tiles would make millions of them.
 """
 
 from __future__ import annotations

@@ -9,12 +9,10 @@ first fit gave it the unit of `a`.
 
 from __future__ import annotations
 
-import itertools
-
 from nki_dialect.enums import Space
 from nki_lowering.backend.allocate.colouring import Colour
 from nki_lowering.backend.allocate.graph import Graph, Node
-from nki_lowering.backend.allocate.occupancy import IntervalIndex, filed
+from nki_lowering.backend.allocate.occupancy import empty_memory
 
 _SMALL = 512
 """In bytes of a partition."""
@@ -29,18 +27,17 @@ def spread(graph: Graph, packed: dict[Node, Colour]) -> dict[Node, Colour]:
     small = sorted((n for n in packed if n.pitch <= _SMALL), key=lambda node: node.spans[0][0])
     base = max((at.unit + n.size for n, at in packed.items() if n.pitch > _SMALL), default=0)
     room = min(graph.capacity - base, graph.capacity // _SHARE)
-    remaining = iter(filed([span for node in small for span in node.spans]))
-    occupancy = IntervalIndex(graph.lanes)
+    occupancy = empty_memory(small, graph.lanes)()
     places, cursor = dict(packed), 0
     for node in small:
-        spans, band = list(itertools.islice(remaining, len(node.spans))), packed[node].band
+        band = packed[node].band
         lanes = graph.lanes_of(node, band)
         for lowest in (cursor, 0):
-            unit, _ = occupancy.first_fit(spans, node.size, len(lanes), [lanes.start], lowest)
+            unit, _ = occupancy.first_fit(node, len(lanes), [lanes.start], lowest)
             if unit + node.size <= room:
                 break
         else:
             return packed
-        occupancy.take(spans, unit, node.size, lanes)
+        occupancy.take(node, unit, lanes)
         places[node], cursor = Colour(band, base + unit), unit + node.size
     return places
