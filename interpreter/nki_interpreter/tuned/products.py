@@ -12,6 +12,7 @@ import numpy as np
 from nki_dialect.ir import dtypes
 from nki_dialect.ir.dtypes import DType
 from nki_dialect.ir.syntax import Pattern
+from nki_dialect.ops.fields import Use
 from nki_dialect.ops.microscaling import GROUP_PARTITIONS, LANES
 from nki_interpreter.memory import Array
 from nki_interpreter.native import rows
@@ -30,6 +31,8 @@ from nki_interpreter.tuned.plan import DST, Step, View
 from nki_interpreter.tuned.recipes import Calls, Operand, Premise, Recipe, Temporary, dense, strided
 
 _WORD = np.dtype(np.uint32)
+_TERMS_PER_TURN = 8
+"""The terms that need no transposing, to repay that of one element of the result."""
 _LEAST_SCALE = 10
 """It takes the least fp8, `2**-16`, to the least bfloat16."""
 _MAGNITUDES = {2: 0x7777, 4: 0x7F7F7F7F}
@@ -143,7 +146,7 @@ def _matrix(step: Step, name: str, columns: int) -> _Matrix:
 def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
     batch, (height, width) = dst.shape[: dst.batch], _sides(dst)
     # The kernel's vectors lie along a row of the result, so a tall and thin one is transposed.
-    is_turned = width < min(rows.LANES, height)
+    is_turned = width < min(rows.LANES, height) or _packs_faster_turned(dst, right)
     if is_turned:
         left, right, height, width = right, left, width, height
     terms = common_axes([left.down, right.down]) or [LoopDimension(1, (0, 0))]
@@ -170,6 +173,14 @@ def _product(dst: View, left: _Matrix, right: _Matrix) -> Calls:
     *outer, down, along = layout.pattern
     as_dst = layout._replace(pattern=(*outer, along, down)) if is_turned else layout
     return [*calls(sums, layout, 0), (_delivery(dst, as_dst), [DST, sums, ACCUMULATE])]
+
+
+def _packs_faster_turned(dst: View, right: _Matrix) -> bool:
+    """Only the right operand must be packed row by row. Is it the larger one, and transposed?"""
+    (height, width), depth = _sides(dst), math.prod(size for _, size in right.down)
+    is_transposed = any(stride == right.dtype.itemsize != right.along for stride, _ in right.down)
+    is_deep = depth * (width - height) > _TERMS_PER_TURN * height * width
+    return is_transposed and is_deep and height >= rows.LANES and dst.use is Use.WRITE
 
 
 def _delivery(dst: View, values: Strided) -> NativeCall:

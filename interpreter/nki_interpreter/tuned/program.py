@@ -19,6 +19,7 @@ from nki_interpreter.tuned.execute import BoundPlan, work_of
 from nki_interpreter.tuned.flatten import flatten
 from nki_interpreter.tuned.forward import forward
 from nki_interpreter.tuned.gemm import as_one_product, has_large_product
+from nki_interpreter.tuned.hoist import hoist
 from nki_interpreter.tuned.localise import localise
 from nki_interpreter.tuned.plan import Node, Plan, PlannedLoop, blocks_of
 from nki_interpreter.tuned.rings import fold_rings
@@ -34,6 +35,7 @@ def tuned_programs(
 def tuned(plan: Plan) -> Plan:
     flatten(plan)
     localise(plan.body, Ranges())
+    plan.body = _inside_out(hoist, plan.body, Ranges())
     # Copies go first. A loop that multiplies the tiles may then turn out to be one matmul, which
     # batching it would have hidden.
     plan.body = _inside_out(forward, plan.body, Ranges())

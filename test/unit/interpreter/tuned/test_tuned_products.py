@@ -56,6 +56,22 @@ def test_subnormal_factors_and_sums_are_not_taken_for_zero(left, right, position
     assert_array_equal(result_of(kernel, a.astype(BF16), b.astype(BF16)), a.T @ b)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, BF16])
+@pytest.mark.parametrize("rows", [16, 19])
+def test_a_deep_product_with_a_wide_transposed_operand(rows, dtype, monkeypatch):
+    def kernel(a, b):
+        acc = psum((rows, 70))
+        for k in range(0, 512, 128):
+            right = sbuf((128, 70), b.dtype)
+            nisa.dma_copy(right, b.ap([[1, 128], [512, 70]], k))
+            nisa.nc_matmul(acc, fetch(a[k : k + 128, :]), right)
+        return evicted(acc)
+
+    monkeypatch.setenv("NKI_COMPILE", "always")
+    a, b = ramp(512, rows), ramp(70, 512, seed=1)
+    assert_array_equal(result_of(kernel, a.astype(dtype), b.astype(dtype)), a.T @ b.T)
+
+
 def test_chains_that_take_turns_are_each_one_matmul():
     def kernel(a, b):
         acc = psum((4, 12))
