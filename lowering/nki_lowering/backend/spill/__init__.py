@@ -27,6 +27,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from nki_dialect.analysis.traversal import ancestors
 from nki_dialect.chip.targets import target_of
 from nki_dialect.diagnostics import KernelError
 from nki_dialect.enums import Space
@@ -34,7 +35,7 @@ from nki_dialect.ir import dtypes
 from nki_dialect.ir.affine import ZERO, Expr
 from nki_dialect.ir.optimizations import Optimization, is_disabled
 from nki_dialect.ir.types import TensorType
-from nki_dialect.ops import AllocOp, FamilyOp, TensorCopyOp
+from nki_dialect.ops import AllocOp, FamilyOp, ForOp, TensorCopyOp, UnrolledOp
 from nki_dialect.ops.instruction import Instruction
 from nki_dialect.ops.memory import Allocation, Placement
 from nki_dialect.ops.tile_groups import group_of, group_repeated_tiles
@@ -112,11 +113,28 @@ def _spills_and_rotates(function: FuncOp, trials: TrialCache, *, is_sbuf_full: b
 
 
 def _group_reloads(function: FuncOp, own_tiles: set[Allocation]) -> None:
-    """Those of one tensor in one block share a ring, as they would if a loop repeated them."""
+    """Those of one tensor in a loop's body share a ring with those in the loops inside it.
+
+    So a peeled iteration takes no more room if the source spells it out.
+    """
     tiles = _tiles(function)
-    taken = max((group_of(tile) or 0 for tile in tiles), default=0)
-    added = (tile for tile in tiles if tile not in own_tiles and group_of(tile) is None)
-    group_repeated_tiles((((t.parent, t.label, t.tile), [t]) for t in added), first=taken + 1)
+    places = {
+        tile: [(loop, tile.label, tile.tile) for loop in _whole_loops_round(tile) or [function]]
+        for tile in tiles
+        if tile not in own_tiles and group_of(tile) is None
+    }
+    innermost = {nest[0] for nest in places.values()}
+    origins = (
+        (next(place for place in reversed(nest) if place in innermost), [tile])
+        for tile, nest in places.items()
+    )
+    group_repeated_tiles(origins, first=1 + max((group_of(t) or 0 for t in tiles), default=0))
+
+
+def _whole_loops_round(op: Operation) -> list[Operation]:
+    """From the inside out, without the pieces of an unrolled loop."""
+    loops = (outer for outer in ancestors(op) if isinstance(outer, ForOp))
+    return [loop for loop in loops if not isinstance(loop.parent_op(), UnrolledOp)]
 
 
 def _reservation(function: FuncOp) -> list[Operation]:
