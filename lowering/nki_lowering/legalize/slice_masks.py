@@ -13,7 +13,8 @@ nki.dma_copy(dst = %0, src = %1)
 ```
 
 A predicate that is the same for all elements becomes an `nki.if`. A side of the box that follows a
-loop's index stays a predicate, for a type has one size: Python says it with `min` or `max`.
+loop's index stays a predicate, for a type has one size: Python says it with `min` or `max`. So
+does a first row at which no engine can start.
 
 A classic masked load that is assigned passes through a tile of its own. Once it is a plain load it
 goes straight to its place, as in the iterations that need no mask.
@@ -28,7 +29,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from nki_dialect.ir.markers import STATIC, mark
+from nki_dialect.ir.markers import CLASSIC, STATIC, mark
 from nki_dialect.ops import (
     AccessPatternOp,
     AllocOp,
@@ -50,10 +51,12 @@ from nki_dialect.toolkit import (
     Space,
     modelled_on,
     root_of,
+    target_of,
     users,
 )
 from nki_lowering.legalize.boxes import box_of, is_side_of_box, moving_axes
 from nki_lowering.legalize.tiles import part_of
+from nki_lowering.transforms.loops.nests import function_of
 from nki_lowering.transforms.predicates import undecided
 
 
@@ -79,10 +82,12 @@ def slice_mask(copy: MaskedCopyOp) -> MaskedCopyOp | None:
         rewriter.erase_with_views(copy)
         return None
     fixed = [p for p in where if is_side_of_box(p, shape) and not p.difference.terms]
-    box = [range(s.starts[0].constant, s.stops[0].constant) for s in box_of(fixed, shape)]
-    if not all(box):
+    if not all(box := _box(fixed, shape)):
         rewriter.erase_with_views(copy)
         return None
+    if not _can_start(copy, box[0]):
+        fixed = [p for p in fixed if not p.steps[0]]
+        box = _box(fixed, shape)
 
     sizes = list(map(len, box))
     where = [_within(predicate, box) for predicate in where if predicate not in fixed]
@@ -104,6 +109,17 @@ def slice_mask(copy: MaskedCopyOp) -> MaskedCopyOp | None:
         return None
     # In a smaller box, the other predicates may be decided, or look along fewer axes.
     return slice_mask(shorter) if fixed else shorter
+
+
+def _box(sides: Sequence[ElementPredicate], shape: tuple[int, ...]) -> list[range]:
+    return [range(s.starts[0].constant, s.stops[0].constant) for s in box_of(sides, shape)]
+
+
+def _can_start(copy: MaskedCopyOp, rows: range) -> bool:
+    """A classic kernel's operands are aligned later, wherever they start."""
+    if copy.engine is Engine.dma or CLASSIC in function_of(copy).attributes:
+        return True
+    return rows.start in target_of(copy).start_partitions(len(rows))
 
 
 def _within(predicate: ElementPredicate, box: Sequence[range]) -> ElementPredicate:

@@ -1,4 +1,4 @@
-"""Classic kernels that the random ones do not resemble, exported and held against NumPy."""
+"""Kernels that the random ones do not resemble, exported and held against NumPy."""
 
 import neuronxcc.nki as classic
 import neuronxcc.nki.isa as nisa
@@ -93,3 +93,18 @@ def test_a_mask_may_begin_at_any_row_of_psum(placed):
     x = numbers(8, 8)
     expected = x.T @ x + x * (np.arange(8)[:, None] >= 3)
     assert_array_equal(clean_port(lower_rows, x, placed=placed)[1](x), expected)
+
+
+@pytest.mark.parametrize(("first", "last"), [(1, 1), (3, 8), (32, 127), (64, 127)])
+def test_a_current_mask_may_begin_at_any_row(first, last):
+    @nki.jit
+    def band(x):
+        out = nki.language.ndarray(x.shape, x.dtype, buffer=nl.shared_hbm)
+        tile, (p, f) = nki.language.zeros(x.shape, x.dtype), nki.language.mgrid[0:128, 0:4]
+        nki.isa.tensor_copy(tile, nki.language.load(x), mask=[p >= first, p <= last, f < 3])
+        nki.language.store(out, tile)
+        return out
+
+    x, expected = numbers(128, 4), np.zeros((128, 4))
+    expected[first : last + 1, :3] = x[first : last + 1, :3]
+    assert_array_equal(clean_port(band, x, placed=False)[1](x), expected)
