@@ -1,4 +1,4 @@
-// RUN: nki-opt %s -p 'nki-forward-copy{at=1},nki-forward-copy{at=2},nki-forward-copy{at=3},nki-forward-copy{at=4}' | filecheck %s
+// RUN: nki-opt %s -p 'nki-forward-copy{at=1},nki-forward-copy{at=2},nki-forward-copy{at=3},nki-forward-copy{at=4},nki-forward-copy{at=5}' | filecheck %s
 
 !tile = !nki.tensor<4x128xf32, sbuf>
 !half = !nki.tensor<4x128xbf16, sbuf>
@@ -53,5 +53,19 @@ func.func @two_inputs_in_psum() {
   %q = nki.alloc : !bank
   nki.tensor_copy(dst = %t, src = %p) {nki.id = 4}
   nki.tensor_tensor(dst = %y, data1 = %t, data2 = %q, op = add)
+  func.return
+}
+
+// CHECK-LABEL: @into_a_scalar(
+// CHECK-NOT: nki.tensor_copy
+// CHECK: [[COUNT:%[a-z0-9_]+]] = nki.scalar_load(src = %word)
+// CHECK: nki.scalar_store(dst = %kept, value = [[COUNT]])
+func.func @into_a_scalar() {
+  %word = nki.alloc : !nki.tensor<1x1xi32, sbuf>
+  %copy = nki.alloc : !nki.tensor<1x1xi32, sbuf>
+  %kept = nki.alloc : !nki.tensor<1x1xi32, sbuf>
+  nki.tensor_copy(dst = %copy, src = %word) {nki.id = 5}
+  %count = nki.scalar_load(src = %copy)
+  nki.scalar_store(dst = %kept, value = %count)
   func.return
 }

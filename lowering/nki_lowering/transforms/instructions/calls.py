@@ -122,6 +122,8 @@ def substitute(old: Sequence[Instruction], new: Sequence[Call], at: Instruction)
     made = [call.emit(rewriter) for call in new]
     for op in (at, *old) if made else ():
         modelled_on(made[-1], op)
+    for result in (result for op in old for result in op.results):  # a scalar that was loaded
+        rewriter.replace_all_uses_with(result, made[-1].results[result.index])
     erase(old)
 
 
