@@ -38,6 +38,8 @@ from nki_interpreter.stepping.nest import LoopStack, is_piece
 from nki_interpreter.stepping.tiles import Tile
 
 Action = Callable[[], None]
+_LONGEST_RING = 4096
+"""A longer one has a member for each possible trip of a run-time loop, so its slots stand in."""
 _FATAL = (Code.DEADLOCK, Code.LIMIT_EXCEEDED)
 
 
@@ -177,6 +179,8 @@ class Stepper:
         """The tensor of an operand, or each member that it may be."""
         root, member = operand.access.root, self._evaluate([operand.access.member])
         members = range(member_count(root))
+        if member is None and len(members) > _LONGEST_RING and isinstance(root.owner, Allocation):
+            members = members[: root.owner.copies] if root.owner.ring else members
         for index in members if member is None else filter(members.__contains__, member):
             yield self.values[root].tensors[index]
 

@@ -255,3 +255,17 @@ def test_a_nan_made_of_a_given_infinity_is_a_fault():
 
     findings = nki.check(kernel)(np.full((4, 4), -np.inf, np.float32))
     assert "a NaN" in only(findings, "non-finite").message
+
+
+@pytest.mark.parametrize("passes", ["nki-pipeline", "nki-lower"])
+def test_a_pipeline_of_unknown_length_is_checked_from_shapes(passes):
+    @nki.jit
+    def kernel(x, count, out):
+        trips = nisa.scalar_load(count)
+        for i in nl.dynamic_range(0, trips, directives=[nki.compiler.auto_pipeline(3)]):
+            nl.store(out[i], nl.negative(nl.load(x[5])))
+
+    specs = nki.TensorSpec((6, 4, 8), np.float32), nki.TensorSpec((1, 1), np.int32)
+    program = kernel.trace(*specs, specs[0]).lower(passes)
+    assert "nki.family ring" in str(program)
+    assert not program.check().errors
